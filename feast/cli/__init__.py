@@ -1,0 +1,1 @@
+"""The `feast-mamba` command."""

@@ -1,0 +1,1 @@
+"""Cached frames as augmented, packed batches."""

@@ -1,0 +1,1 @@
+"""Operators, each with a plain reference beside its fast version."""

@@ -1,0 +1,1 @@
+"""From raw files to the cache. Never imports torch or feast."""

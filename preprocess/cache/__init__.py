@@ -1,0 +1,1 @@
+"""Keys, shard writer, shard reader and the inventory of raw files."""

@@ -1,0 +1,1 @@
+"""Simulated streets in SemanticKITTI's layout."""

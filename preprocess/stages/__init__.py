@@ -1,0 +1,1 @@
+"""For each stage: what it reads, computes and writes."""
