@@ -1,0 +1,63 @@
+"""The operators in plain PyTorch, for any device. The fast back ends must agree with these."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+SCAN_CHUNK = 512
+
+
+def selective_scan(
+    u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, delta_bias: Tensor, offsets: Tensor
+) -> Tensor:
+    """The scan from first row to last, a chunk at a time so that backward keeps one state a chunk."""
+    step = functional.softplus(delta + delta_bias)
+    continues = _positions(offsets, u.device) > 0
+    state = torch.zeros_like(A)
+    outputs = []
+    for chunk in zip(*(rows.split(SCAN_CHUNK) for rows in (u, step, B, C, continues)), strict=True):
+        output, state = checkpoint(_scan_chunk, state, A, *chunk, use_reentrant=False)
+        outputs.append(output)
+    return torch.cat(outputs) + D * u
+
+
+def _scan_chunk(
+    state: Tensor, A: Tensor, u: Tensor, step: Tensor, B: Tensor, C: Tensor, continues: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Solve s[i] = decay[i] s[i-1] + drive[i] by doubling the span of rows that each row has absorbed."""
+    decay = torch.exp(step[:, :, None] * A) * continues[:, None, None]
+    drive = (step * u)[:, :, None] * B[:, None, :]
+    decay = torch.cat([torch.zeros_like(state)[None], decay])
+    states = torch.cat([state[None], drive])
+    span = 1
+    while span < len(states):
+        states = torch.cat([states[:span], states[span:] + decay[span:] * states[:-span]])
+        decay = torch.cat([decay[:span], decay[span:] * decay[:-span]])
+        span *= 2
+    return (states[1:] * C[:, None, :]).sum(-1), states[-1].clone()
+
+
+def causal_conv(x: Tensor, weight: Tensor, bias: Tensor, offsets: Tensor) -> Tensor:
+    """Depthwise convolution of x [L, E] whose last tap is the row itself; no tap crosses an offset."""
+    positions = _positions(offsets, x.device)[:, None]
+    out = bias
+    for lag, tap in enumerate(weight.flip(1).unbind(1)):
+        earlier = functional.pad(x, (0, 0, lag, 0))[: len(x)]
+        out = out + tap * torch.where(positions >= lag, earlier, 0)
+    return out
+
+
+def _positions(offsets: Tensor, device: torch.device) -> Tensor:
+    """Each row's index within its own sequence."""
+    starts = offsets[:-1].repeat_interleave(offsets.diff())
+    return (torch.arange(len(starts)) - starts).to(device)
+
+
+def submanifold_conv(features: Tensor, weight: Tensor, table: Tensor) -> Tensor:
+    """out[i] = sum over taps k of features[table[i, k]] @ weight[k], skipping the taps that are -1."""
+    out = features.new_zeros(len(features), weight.shape[2])
+    for sources, tap in zip(table.unbind(1), weight, strict=True):
+        rows = torch.nonzero(sources >= 0)[:, 0]
+        out.index_add_(0, rows, (features.index_select(0, sources[rows]) @ tap).to(out.dtype))
+    return out
