@@ -1,0 +1,122 @@
+"""The occlusion test against ray-cast truth, and on real roads: python -m benchmarks.occlusion KITTI_ROOT"""
+
+import argparse
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from preprocess.arrays import Bool, Float32
+from preprocess.datasets.demo import rig
+from preprocess.datasets.demo.materials import Label
+from preprocess.datasets.demo.scene import Scene
+from preprocess.datasets.demo.street import build_street
+from preprocess.datasets.demo.sweep import sweep
+from preprocess.datasets.kitti_calibration import read_camera
+from preprocess.geometry.occlusion import visible_points
+from preprocess.geometry.projection import Camera, Projection, project
+
+# The constants of the occlusion test were chosen on seeds below 100.
+HELD_OUT_SEEDS = range(1000, 1020)
+_FRAMES = (0, 3)
+_SURFACE_TOLERANCE = 0.001  # metres; a ray ends on the point's own surface, give or take rounding
+
+
+@dataclass(frozen=True)
+class Sensors:
+    lidar: rig.Lidar
+    image_size: tuple[int, int]
+    degrees_wide: float
+
+
+SENSORS = {
+    "demo": Sensors(rig.LIDAR, rig.CAMERA.size, 100),
+    "kitti": Sensors(rig.Lidar(64, 2048, 3, -25, max_range=80, range_noise=0.02), (1241, 376), 82),
+    "nuscenes": Sensors(rig.Lidar(32, 1084, 11, -31, max_range=70, range_noise=0.02), (1600, 900), 65),
+}
+# Metres forward, left and up from the LiDAR.
+CAMERA_POSITIONS = {
+    "kitti": rig.KITTI_CAMERA_POSITION,
+    "nuscenes": (0.76, 0.02, -0.33),
+    "beside": (0.0, -0.5, -0.1),
+    "above": (-0.2, 0.2, 0.3),
+}
+
+
+@dataclass(frozen=True)
+class View:
+    projection: Projection
+    camera: Camera
+    visible: Bool  # [M] the truth
+
+
+def ray_cast_views(
+    sensors: Sensors, position: tuple[float, float, float], seeds: Iterable[int]
+) -> Iterator[View]:
+    camera = rig.forward_camera(sensors.image_size, sensors.degrees_wide, position)
+    for seed in seeds:
+        rng = np.random.default_rng(seed)
+        scene = Scene(build_street(rng))
+        for frame in _FRAMES:
+            pose = rig.lidar_pose(frame, rng)
+            scan = sweep(scene, sensors.lidar, pose, rng)
+            projection = project(scan.xyz, camera)
+            rays = (scan.surface_xyz[projection.points] - position) @ pose[:3, :3].T
+            lengths = np.linalg.norm(rays, axis=1)
+            hits = scene.cast(pose[:3] @ (*position, 1), rays / lengths[:, None])
+            yield View(projection, camera, hits.distances > lengths - _SURFACE_TOLERANCE)
+
+
+def rejected_and_kept(views: list[View]) -> tuple[float, float]:
+    """The share of hidden points rejected, and of visible points kept."""
+    truth = np.concatenate([view.visible for view in views])
+    found = np.concatenate([visible_points(view.projection, view.camera) for view in views])
+    return float(np.mean(~found[~truth])), float(np.mean(found[truth]))
+
+
+def real_scans(root: Path) -> Iterator[tuple[Float32, Camera, Bool]]:
+    """The points, the camera and which points are road, for each labelled scan that has an image."""
+    for path in sorted(root.glob("dataset/sequences/*/labels/*.label")):
+        sequence = path.parents[1]
+        image_path = sequence / "image_2" / f"{path.stem}.png"
+        if image_path.exists() and (image := cv2.imread(str(image_path))) is not None:
+            xyz = np.fromfile(sequence / "velodyne" / f"{path.stem}.bin", np.float32).reshape(-1, 4)[:, :3]
+            camera = read_camera(sequence / "calib.txt", (image.shape[1], image.shape[0]))
+            yield xyz, camera, np.fromfile(path, np.uint32) & 0xFFFF == Label.ROAD
+
+
+def _report_ray_cast() -> None:
+    print(f"{'sensors':10}{'camera':10}{'hidden':>8}{'rejected':>10}{'kept':>8}")
+    for sensors_name, sensors in SENSORS.items():
+        for position_name, position in CAMERA_POSITIONS.items():
+            views = list(ray_cast_views(sensors, position, HELD_OUT_SEEDS))
+            hidden = np.mean(~np.concatenate([view.visible for view in views]))
+            rejected, kept = rejected_and_kept(views)
+            print(f"{sensors_name:10}{position_name:10}{hidden:8.1%}{rejected:10.1%}{kept:8.1%}")
+
+
+def _report_real(root: Path) -> None:
+    kept, road_kept, seconds = [], [], []
+    for xyz, camera, road in real_scans(root):
+        projection = project(xyz, camera)
+        start = time.process_time()
+        visible = visible_points(projection, camera)
+        seconds.append(time.process_time() - start)
+        kept.append(visible)
+        road_kept.append(visible[road[projection.points]])
+    if not kept:
+        raise SystemExit(f"{root} has no labelled scan with an image under dataset/sequences.")
+    worst = min(scan.mean() for scan in road_kept if len(scan))
+    print(f"{len(kept)} real scans, {np.median(seconds) * 1e3:.1f} ms each")
+    print(f"points in view kept: {np.concatenate(kept).mean():.2%}")
+    print(f"road in view kept: {np.concatenate(road_kept).mean():.2%} (worst scan {worst:.2%})")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kitti_root", type=Path)
+    _report_real(parser.parse_args().kitti_root)
+    _report_ray_cast()
