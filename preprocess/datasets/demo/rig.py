@@ -43,6 +43,6 @@ def lidar_pose(frame: int, rng: np.random.Generator) -> Float64:
     lap, travelled = divmod(frame * _METRES_PER_FRAME, _ROUTE_LENGTH)
     x = (travelled - _ROUTE_LENGTH / 2) * (-1) ** lap
     pose = np.eye(4)
-    pose[:3, :3] = turn_about_z(lap * np.pi + rng.uniform(-0.5, 0.5))
-    pose[:3, 3] = x, rng.uniform(-0.8, 0.8), _LIDAR_HEIGHT
+    pose[:3, :3] = turn_about_z(lap * np.pi + rng.uniform(-0.9, 0.9))
+    pose[:3, 3] = x, rng.uniform(-0.6, 0.6), _LIDAR_HEIGHT
     return pose

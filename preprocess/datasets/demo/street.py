@@ -12,7 +12,7 @@ from preprocess.datasets.demo.shapes import Mesh, box
 
 HALF_LENGTH = 75.0
 _KERB_HEIGHT = 0.12
-_BACKYARD_DEPTH = 40.0
+_PATCH_DEPTH = 50.0
 _COUNTED = (Label.CAR, Label.PERSON)  # SemanticKITTI numbers only the things that can move
 
 
@@ -25,8 +25,8 @@ class Solid:
 
 
 def build_street(rng: np.random.Generator) -> list[Solid]:
-    """Leaves the middle of the road, |y| < 1.4 m, free to drive on."""
-    kerb = rng.uniform(3.6, 4.8)
+    """Leaves the middle of the road, |y| < 1.3 m, free to drive on."""
+    kerb = rng.uniform(3.4, 4.2)
     road = box((2 * HALF_LENGTH, 2 * kerb, 1)).placed(0, 0, -1)
     things: list[objects.Parts] = [[(Label.ROAD, road)]]
     for heading in (0, np.pi):
@@ -41,11 +41,10 @@ def build_street(rng: np.random.Generator) -> list[Solid]:
 
 
 def _left_side(kerb: float, rng: np.random.Generator) -> Iterator[objects.Parts]:
-    fence_line = kerb + rng.uniform(5, 8)
-    yield from _patches(kerb, fence_line, rng)
-    yield from _patches(fence_line, fence_line + _BACKYARD_DEPTH, rng)
-    for x, _ in _stretches(9, rng.uniform(18, 30), rng):
-        yield _placed(objects.car(rng), x, kerb - 1.1, 0, rng.normal(0, 0.04) + np.pi * rng.integers(2))
+    fence_line = kerb + rng.uniform(6, 9)
+    yield from _patches(kerb, rng)
+    for x, _ in _stretches(10, rng.uniform(22, 34), rng):
+        yield _placed(objects.car(rng), x, kerb - 1, 0, rng.normal(0, 0.04) + np.pi * rng.integers(2))
     # Taking turns keeps every kind near every viewpoint; nothing here looks at the patch below it.
     kinds = [objects.person, objects.tree, objects.pole, objects.person, objects.tree, objects.pole]
     turns = cycle([kinds[index] for index in rng.permutation(len(kinds))])
@@ -62,12 +61,12 @@ def _left_side(kerb: float, rng: np.random.Generator) -> Iterator[objects.Parts]
         yield [(Label.BUILDING, house)]
 
 
-def _patches(near: float, far: float, rng: np.random.Generator) -> Iterator[objects.Parts]:
+def _patches(kerb: float, rng: np.random.Generator) -> Iterator[objects.Parts]:
     """Each two in a row are one parking and one terrain, in random order, so that both are always near."""
     pair: list[int] = []
-    for x, length in _stretches(3, 6.5, rng):
+    for x, length in _stretches(4, 9, rng):
         pair = pair or list(rng.permutation([Label.PARKING, Label.TERRAIN]))
-        slab = box((length, far - near, _KERB_HEIGHT)).placed(x, (near + far) / 2, 0)
+        slab = box((length, _PATCH_DEPTH, _KERB_HEIGHT)).placed(x, kerb + _PATCH_DEPTH / 2, 0)
         yield [(Label(pair.pop()), slab)]
 
 
