@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from feast.ops import reference
 from feast.ops.backend import Backend
+from feast.ops.checks import check_indices, check_offsets, check_shapes
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,17 @@ class ScanWeights:
     D: Tensor  # [E]
 
 
+_AXES = {
+    "conv_weight": "E 4",
+    "conv_bias": "E",
+    "x_proj": "R+2S E",
+    "dt_proj": "E R",
+    "dt_bias": "E",
+    "A": "E S",
+    "D": "E",
+}
+
+
 def bidirectional_scan(
     x: Tensor,
     sequence: Tensor,
@@ -32,8 +44,38 @@ def bidirectional_scan(
     *,
     backend: Backend,
 ) -> Tensor:
+    """Scan x[sequence] both ways and sum every output into the row of x [N, E] that it came from.
+
+    `sequence`, int64 [L], may name a row any number of times. `offsets`, int64 [clouds + 1] on the CPU,
+    delimits the clouds within it. A direction is: causal convolution, SiLU, x_proj, dt_proj, selective scan.
+    """
+    _check_arguments(x, sequence, offsets, forward, backward, backend)
+    if backend == "numba":
+        from feast.ops import ordered_scan_numba
+
+        return ordered_scan_numba.bidirectional_scan(x, sequence, offsets, forward, backward)
     ahead = _reference_direction(x, sequence, offsets, forward)
     return ahead + _reference_direction(x, sequence.flip(0), len(sequence) - offsets.flip(0), backward)
+
+
+def _check_arguments(
+    x: Tensor,
+    sequence: Tensor,
+    offsets: Tensor,
+    forward: ScanWeights,
+    backward: ScanWeights,
+    backend: Backend,
+) -> None:
+    weights = {
+        f"{direction}.{name}": (getattr(values, name), axes)
+        for direction, values in (("forward", forward), ("backward", backward))
+        for name, axes in _AXES.items()
+    }
+    sizes = check_shapes(backend, x=(x, "N E"), sequence=(sequence, "L"), **weights)
+    if sizes["R+2S"] != sizes["R"] + 2 * sizes["S"]:
+        raise ValueError(f"x_proj has {sizes['R+2S']} rows, not R + 2S = {sizes['R'] + 2 * sizes['S']}")
+    check_offsets(offsets, len(sequence))
+    check_indices("sequence", sequence, torch.int64, range(len(x)))
 
 
 def _reference_direction(x: Tensor, sequence: Tensor, offsets: Tensor, weights: ScanWeights) -> Tensor:

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from feast.ops import reference
 from feast.ops.backend import Backend
+from feast.ops.checks import check_offsets, check_shapes
 
 
 def selective_scan(
@@ -19,6 +20,27 @@ def selective_scan(
     reverse: bool = False,
     backend: Backend,
 ) -> Tensor:
+    """y[i] = C[i] . s[i] + D u[i], where s[i] = exp(step[i] A) s[i-1] + step[i] B[i] u[i].
+
+    step = softplus(delta + delta_bias). u, delta and y are [L, E]; A is [E, S]; B and C are [L, S]; D and
+    delta_bias are [E]. `offsets`, int64 [sequences + 1] on the CPU, delimits the sequences: each starts from
+    a zero state, at its last row if `reverse`.
+    """
+    check_shapes(
+        backend,
+        u=(u, "L E"),
+        delta=(delta, "L E"),
+        A=(A, "E S"),
+        B=(B, "L S"),
+        C=(C, "L S"),
+        D=(D, "E"),
+        delta_bias=(delta_bias, "E"),
+    )
+    check_offsets(offsets, len(u))
+    if backend == "numba":
+        from feast.ops import scan_numba
+
+        return scan_numba.selective_scan(u, delta, A, B, C, D, delta_bias, offsets, reverse)
     if reverse:
         u, delta, B, C = (rows.flip(0) for rows in (u, delta, B, C))
         return reference.selective_scan(u, delta, A, B, C, D, delta_bias, len(u) - offsets.flip(0)).flip(0)

@@ -1,17 +1,50 @@
 """Submanifold 3x3x3 convolution on a cached table of neighbours."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
 from torch import Tensor
 
 from feast.ops import reference
 from feast.ops.backend import Backend
+from feast.ops.checks import check_indices, check_shapes
+
+if TYPE_CHECKING:
+    from feast.ops.sparse_conv_numba import Pairs
 
 
 class NeighbourTable:
+    """int32 [N, 27]: the row of the voxel at (dx, dy, dz), or -1, in column (dx+1)*9 + (dy+1)*3 + (dz+1).
+
+    It must be symmetric (table[i, k] = j exactly when table[j, 26 - k] = i) and must not change. Share one
+    instance among the convolutions of a level, since it keeps what they derive from it.
+    """
+
     def __init__(self, table: Tensor) -> None:
+        check_shapes("reference", table=(table, "N 27"))
+        check_indices("table", table, torch.int32, range(-1, len(table)))
         self.table = table
+
+    @cached_property
+    def pairs(self) -> "Pairs":
+        from feast.ops.sparse_conv_numba import list_pairs
+
+        return list_pairs(self.table)
 
 
 def submanifold_conv(
     features: Tensor, weight: Tensor, neighbours: NeighbourTable, *, backend: Backend
 ) -> Tensor:
+    """out[i] = sum over k of features[table[i, k]] @ weight[k]: [N, Cin] and [27, Cin, Cout] to [N, Cout]."""
+    check_shapes(
+        backend,
+        table=(neighbours.table, "N 27"),
+        features=(features, "N Cin"),
+        weight=(weight, "27 Cin Cout"),
+    )
+    if backend == "numba":
+        from feast.ops.sparse_conv_numba import SubmanifoldConv
+
+        return SubmanifoldConv.apply(features.float(), weight.float(), neighbours.pairs)
     return reference.submanifold_conv(features, weight, neighbours.table)

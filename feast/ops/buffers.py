@@ -1,0 +1,34 @@
+"""Arrays as the kernels want them: float32, dense, and with rows of whole vectors."""
+
+import math
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from feast.ops.simd import LANES
+from preprocess.arrays import Array, Float32
+
+_CACHE_LINE = 64
+
+
+def whole_vectors(width: int) -> int:
+    return width + -width % LANES
+
+
+def pad_columns(tensor: Tensor) -> Tensor:
+    """Append zeros to each row, up to a whole number of vectors."""
+    missing = -tensor.shape[-1] % LANES
+    return functional.pad(tensor, (0, missing)) if missing else tensor
+
+
+def as_array(tensor: Tensor) -> Array:
+    return tensor.detach().contiguous().numpy()
+
+
+def zeros(*shape: int) -> Float32:
+    """Zeros that start on a cache line. NumPy's come untouched from the system, in huge pages if it can."""
+    size = math.prod(shape)
+    spare = np.zeros(size + _CACHE_LINE // 4, np.float32)
+    start = -spare.ctypes.data % _CACHE_LINE // 4
+    return spare[start : start + size].reshape(shape)
