@@ -1,0 +1,68 @@
+"""Files and folders that appear whole or not at all."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a name to write a file or link under; it replaces `path` if the block succeeds."""
+    draft = _draft_name(path)
+    try:
+        yield draft
+        if not draft.is_symlink():
+            _flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path, *, replace: bool) -> Iterator[Path]:
+    """Yield an empty folder that becomes `path`. Without `replace`, the first of two writers wins."""
+    draft, former = _draft_name(path), _draft_name(path)
+    draft.mkdir()
+    try:
+        yield draft
+        for file in draft.rglob("*"):
+            _flush(file)
+        if replace and path.exists():
+            path.rename(former)
+        try:
+            draft.rename(path)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(former, ignore_errors=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def point_link(link: Path, target: Path) -> None:
+    """Links are relative, so that their folder can be moved."""
+    with whole_file(link) as draft:
+        draft.symlink_to(os.path.relpath(target, link.parent))
+
+
+def _draft_name(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.partial")
+
+
+def _flush(path: Path) -> None:
+    """Without this, a node that loses power can keep the new name and lose the bytes."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

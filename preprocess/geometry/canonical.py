@@ -1,0 +1,52 @@
+"""One order for a cloud's points, whatever their order in the file."""
+
+import numba
+import numpy as np
+
+from preprocess.arrays import Bool, Float32, Int32, Int64
+
+
+def usable_points(points: Float32) -> Bool:
+    """Rows [N, 3 + F] that are finite and not at the origin, where sensors put a missed return."""
+    return _usable(np.ascontiguousarray(points, np.float32))
+
+
+def canonical_order(points: Float32, usable: Bool) -> Int32:
+    """File rows: the usable ones by x, y, z and then features, followed by the others."""
+    rows = np.flatnonzero(usable)
+    kept = points[rows]
+    # One integer sort on x and y leaves very few ties, and is far quicker than a lexsort of all columns.
+    keys = (
+        _ascending_bits(kept[:, 0]).astype(np.int64) << 32
+        | _ascending_bits(kept[:, 1]).view(np.uint32) ^ 1 << 31
+    )
+    order = np.argsort(keys)
+    tied = _tied(keys[order])
+    tied_rows = np.sort(order[tied])
+    order[tied] = tied_rows[np.lexsort(kept[tied_rows].T[::-1])]
+    return np.concatenate([rows[order], np.flatnonzero(~usable)]).astype(np.int32)
+
+
+def _ascending_bits(values: Float32) -> Int32:
+    """Integers that sort as the floats do. Adding zero turns -0.0 into 0.0."""
+    bits = (values + np.float32(0)).view(np.int32)
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+
+
+def _tied(keys: Int64) -> Bool:
+    equal = keys[1:] == keys[:-1]
+    tied = np.zeros(len(keys), bool)
+    tied[1:] |= equal
+    tied[:-1] |= equal
+    return tied
+
+
+@numba.njit(cache=True, nogil=True)
+def _usable(points: Float32) -> Bool:
+    usable = np.empty(len(points), np.bool_)
+    for row in range(len(points)):
+        good = points[row, 0] != 0 or points[row, 1] != 0 or points[row, 2] != 0
+        for column in range(points.shape[1]):
+            good &= np.isfinite(points[row, column])
+        usable[row] = good
+    return usable

@@ -1,0 +1,44 @@
+"""A stage turns a frame's earlier entries into a new one, and decodes its entries into typed records."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from preprocess.cache.entry import ArraySpec, Entry, NewEntry
+from preprocess.datasets.base import Capture
+from preprocess.errors import InputError
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stage(Generic[Record]):
+    name: str  # also its section of the config, if it has settings
+    version: int  # raise it when the output changes
+    reads: tuple["Stage[Any]", ...]  # every stage that `compute` or `decode` loads
+    arrays: Mapping[str, ArraySpec]
+    compute: Callable[["Frame", Any], NewEntry]
+    decode: Callable[[Entry, "Frame"], Record]
+
+
+class Frame:
+    """One frame, decoded stage by stage on demand."""
+
+    def __init__(
+        self, frame_id: str, entry_of: Callable[[str], Entry], capture: Capture | None = None
+    ) -> None:
+        self.id = frame_id
+        self._entry_of = entry_of
+        self._capture = capture
+        self._records: dict[str, Any] = {}
+
+    def load(self, stage: Stage[Record]) -> Record:
+        if stage.name not in self._records:
+            self._records[stage.name] = stage.decode(self._entry_of(stage.name), self)
+        return self._records[stage.name]
+
+    @property
+    def capture(self) -> Capture:
+        if self._capture is None:
+            raise InputError(f"frame {self.id} comes from the cache and has no raw data")
+        return self._capture

@@ -1,0 +1,94 @@
+"""The orders in which a scan visits each level's voxels."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from preprocess.arrays import Int32
+from preprocess.cache.entry import ArraySpec, Entry, NewEntry
+from preprocess.geometry.curves import curve_order
+from preprocess.geometry.spatial_order import spatial_order
+from preprocess.geometry.voxels import VoxelLevel, split_levels
+from preprocess.settings import Settings
+from preprocess.stages.base import Frame, Stage
+from preprocess.stages.ingest import INGEST
+from preprocess.stages.voxelize import VOXELIZE
+
+CachedOrder = Literal["nearest", "next_nearest", "z", "hilbert", "serpentine"]
+SPATIAL_ORDERS: tuple[CachedOrder, ...] = ("nearest", "next_nearest")
+
+
+class SerializeSettings(Settings):
+    orders: Annotated[tuple[CachedOrder, ...], Field(min_length=1)] | None = None
+    """Orders to cache. Unset: those that the model needs."""
+    starts: Annotated[int, Field(ge=1, le=64)] = 3
+    """First voxels for the two spatial orders. Evaluation takes the most central; training draws any."""
+
+
+@dataclass(frozen=True)
+class Orders:
+    entry: Entry
+
+    @property
+    def starts(self) -> int:
+        return self.entry.facts["starts"]
+
+    def read(self, start: int) -> dict[str, list[Int32]]:
+        """Each order's voxel rows, a list over the levels."""
+        sizes = self.entry.facts["voxels"]
+        columns = self.entry.read("orders", start * sum(sizes), (start + 1) * sum(sizes)).T
+        return {
+            name: split_levels(rows, sizes)
+            for name, rows in zip(self.entry.facts["orders"], columns, strict=True)
+        }
+
+
+def first_voxel(level: VoxelLevel, start: int) -> int:
+    """Start 0 is the voxel nearest to the cloud's mean. The others are drawn, with the geometry as seed."""
+    if start:
+        return int(
+            np.random.RandomState([start, len(level.counts), level.counts.sum()]).randint(len(level.counts))
+        )
+    centroids = level.centroids.astype(np.float64)
+    return int(
+        np.square(centroids - np.average(centroids, axis=0, weights=level.counts)).sum(axis=1).argmin()
+    )
+
+
+def _level_orders(level: VoxelLevel, names: tuple[CachedOrder, ...], start: int) -> Int32:
+    first = first_voxel(level, start)
+    columns = []
+    for name in names:
+        if name == "nearest" or name == "next_nearest":
+            columns.append(
+                spatial_order(level.centroids, level.counts, first, rank=1 if name == "nearest" else 2)
+            )
+        else:
+            columns.append(curve_order(level.cells, name))
+    return np.stack(columns, axis=1)
+
+
+def _compute(frame: Frame, settings: SerializeSettings) -> NewEntry:
+    voxels, names = frame.load(VOXELIZE), settings.orders or SPATIAL_ORDERS
+    starts = settings.starts if set(names) & set(SPATIAL_ORDERS) else 1
+    orders = [_level_orders(level, names, start) for start in range(starts) for level in voxels.levels]
+    facts = {"orders": names, "starts": starts, "voxels": voxels.sizes.tolist()}
+    return NewEntry({"orders": np.concatenate(orders)}, facts)
+
+
+SERIALIZE = Stage(
+    name="serialize",
+    version=1,
+    reads=(INGEST, VOXELIZE),
+    arrays={
+        "orders": ArraySpec(
+            ("step", "order"),
+            "voxel rows in visiting order, a column for each of facts.orders; "
+            "start after start, and within a start level after level",
+        )
+    },
+    compute=_compute,
+    decode=lambda entry, _: Orders(entry),
+)
