@@ -57,11 +57,11 @@ def nearest_neighbours(points: Float32, k: int) -> Int32:
     neighbours = np.full((size, k), -1, np.int32)
     if k == 0 or size < 2:
         return neighbours
-    points = np.array(points, np.float64, order="C")
-    tree, leaves = _build_tree(points)
+    widened = np.array(points, np.float64, order="C")
+    tree, leaves = _build_tree(widened)
     x, y, z, squared = np.empty((4, size))
     candidates = _Candidates(x, y, z, np.empty(size, np.int32), squared)
-    _search(tree, points, leaves, min(int(k), size - 1), candidates, neighbours)
+    _search(tree, widened, leaves, min(int(k), size - 1), candidates, neighbours)
     return neighbours
 
 
@@ -124,7 +124,7 @@ def _grow(tree: _Tree, points: Float64, scratch: Int32) -> int:
 def _search(
     tree: _Tree, points: Float64, leaves: Int64, k: int, candidates: _Candidates, neighbours: Int32
 ) -> None:
-    """Serve each leaf's points from the candidates within a squared `reach`, widened until all have enough."""
+    """Serve a leaf's points from the candidates within a squared `reach`, widened until all have enough."""
     room = (3 * k // 2 // SORT_BLOCK + 1) * SORT_BLOCK
     stack, pending = np.empty(len(leaves), np.int32), np.empty(len(points), np.int32)
     shortlist, keys, best = np.empty(len(points), np.int32), np.empty((2, room), np.int32), np.empty(k)
@@ -236,7 +236,7 @@ def _list_within(squared: Float64, count: int, cutoff: float, shortlist: Int32) 
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _sort_roughly(shortlist: Int32, listed: int, squared: Float64, cutoff: float, scratch: Int32) -> None:
-    """Rank by quantised distance without branching, so that the exact insertion seldom has to move anything."""
+    """Rank by quantised distance without branching, so that the exact insertion seldom moves anything."""
     keys, unsorted = scratch[0], scratch[1]
     room = len(keys)
     scale = (2**30 // room) / cutoff
