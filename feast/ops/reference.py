@@ -31,7 +31,7 @@ def _scan_chunk(
     decay = torch.cat([torch.zeros_like(state)[None], decay])
     states = torch.cat([state[None], drive])
     span = 1
-    while span < len(states):
+    while span < max(len(states), 2):  # at least once, so that A has a gradient even with no rows
         states = torch.cat([states[:span], states[span:] + decay[span:] * states[:-span]])
         decay = torch.cat([decay[:span], decay[span:] * decay[:-span]])
         span *= 2
