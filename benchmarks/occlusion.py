@@ -1,14 +1,15 @@
 """The occlusion test against ray-cast truth, and on real roads: python -m benchmarks.occlusion KITTI_ROOT"""
 
 import argparse
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from benchmarks.timing import median_seconds
 from preprocess.arrays import Bool, Float32
 from preprocess.datasets.demo import rig
 from preprocess.datasets.demo.materials import Label
@@ -19,8 +20,8 @@ from preprocess.datasets.kitti_calibration import read_camera
 from preprocess.geometry.occlusion import visible_points
 from preprocess.geometry.projection import Camera, Projection, project
 
-# The constants of the occlusion test were chosen on seeds below 100.
-HELD_OUT_SEEDS = range(1000, 1020)
+# The constants of the occlusion test were chosen on other streets than these.
+HELD_OUT_SEEDS = range(2000, 2040)
 _FRAMES = (0, 3)
 _SURFACE_TOLERANCE = 0.001  # metres; a ray ends on the point's own surface, give or take rounding
 
@@ -102,9 +103,8 @@ def _report_real(root: Path) -> None:
     kept, road_kept, seconds = [], [], []
     for xyz, camera, road in real_scans(root):
         projection = project(xyz, camera)
-        start = time.process_time()
         visible = visible_points(projection, camera)
-        seconds.append(time.process_time() - start)
+        seconds.append(median_seconds(partial(visible_points, projection, camera), repeats=1))
         kept.append(visible)
         road_kept.append(visible[road[projection.points]])
     if not kept:
