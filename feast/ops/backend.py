@@ -25,6 +25,7 @@ def set_threads(count: int) -> None:
     """Set the thread counts of PyTorch and Numba together."""
     import numba
 
+    pool_size: int = vars(numba.config)["NUMBA_NUM_THREADS"]
     # Numba first: starting its OpenMP pool resets PyTorch's count.
-    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    numba.set_num_threads(min(count, pool_size))
     torch.set_num_threads(count)

@@ -15,7 +15,7 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, codegen, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
 Vector = Any  # exists only inside kernels
 Lowering = tuple[Any, Callable[..., Any]]  # an intrinsic's signature and code generator
@@ -35,9 +35,12 @@ KERNEL_OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_INTERNAL_OPTIONS = KERNEL_OPTIONS | {"no_cpython_wrapper": True}
 kernel: Callable[..., Any] = numba.njit(cache=True, **KERNEL_OPTIONS)
-subroutine: Callable[..., Any] = numba.njit(no_cpython_wrapper=True, **KERNEL_OPTIONS)
-inlined: Callable[..., Any] = numba.njit(no_cpython_wrapper=True, forceinline=True, **KERNEL_OPTIONS)
+subroutine: Callable[..., Any] = numba.njit(**_INTERNAL_OPTIONS)
+inlined: Callable[..., Any] = numba.njit(forceinline=True, **_INTERNAL_OPTIONS)
+# Numba's own annotation counts the typing context as an argument of each call.
+intrinsic: Callable[..., Any] = numba.extending.intrinsic
 
 
 class VectorType(types.Type):
