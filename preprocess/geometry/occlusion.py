@@ -21,7 +21,7 @@ from preprocess.geometry.projection import Camera, Projection
 # A close camera hides few points, mostly by less than a beam step, so finding them takes a low threshold.
 # A distant one hides many outright, and the same threshold would cost too many visible points.
 _COVER_PER_METRE_OF_OFFSET = 0.27
-_COVER_LIMITS = (0.02, 0.15)
+_COVER_LIMITS = (0.06, 0.15)
 _MIN_GAP = 0.04  # share of the range by which an occluder is nearer; less may be noise or roughness
 _STEP_LIMITS = (5e-4, 0.06)  # radians between beams
 _STEP_PROBES = 48

@@ -3,7 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from benchmarks.occlusion import CAMERA_POSITIONS, SENSORS, ray_cast_views, real_scans, rejected_and_kept
+from benchmarks.occlusion import (
+    CAMERA_POSITIONS,
+    HELD_OUT_SEEDS,
+    SENSORS,
+    ray_cast_views,
+    real_scans,
+    rejected_and_kept,
+)
 from preprocess.datasets.demo.rig import forward_camera
 from preprocess.datasets.demo.shapes import turn_about_z
 from preprocess.geometry.occlusion import visible_points
@@ -31,10 +38,19 @@ def hidden_rows(xyz, camera):
     return projection.points[~visible_points(projection, camera)]
 
 
-@pytest.mark.parametrize("position", CAMERA_POSITIONS)
-@pytest.mark.parametrize("sensors", SENSORS)
+# Each sensor with its own rig, then the two pairings with the least margin; the benchmark runs them all.
+@pytest.mark.parametrize(
+    ("sensors", "position"),
+    [
+        ("demo", "kitti"),
+        ("kitti", "kitti"),
+        ("nuscenes", "nuscenes"),
+        ("nuscenes", "kitti"),
+        ("nuscenes", "above"),
+    ],
+)
 def test_agrees_with_ray_cast_truth(sensors, position):
-    streets = range(1000, 1003 if sensors == "kitti" else 1012)
+    streets = HELD_OUT_SEEDS[:8] if sensors == "kitti" else HELD_OUT_SEEDS
     views = list(ray_cast_views(SENSORS[sensors], CAMERA_POSITIONS[position], streets))
     rejected, kept = rejected_and_kept(views)
     assert rejected >= 0.90
@@ -62,7 +78,7 @@ def test_a_board_hides_the_wall_behind_it():
 def test_grazing_ground_is_visible(position):
     down = beams()[beams()[:, 2] < -0.01]
     # A return in a corner of the image has no neighbours to take a plane from.
-    assert len(hidden_rows(down * -1.7 / down[:, 2:], camera_at(*position))) <= 2
+    assert len(hidden_rows(down * -1.7 / down[:, 2:], camera_at(*position))) < 0.001 * len(down)
 
 
 def test_a_camera_at_the_lidar_sees_everything():
