@@ -35,7 +35,7 @@ KERNEL_OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-_INTERNAL_OPTIONS = KERNEL_OPTIONS | {"no_cpython_wrapper": True}
+_INTERNAL_OPTIONS: dict[str, Any] = KERNEL_OPTIONS | {"no_cpython_wrapper": True}
 kernel: Callable[..., Any] = numba.njit(cache=True, **KERNEL_OPTIONS)
 subroutine: Callable[..., Any] = numba.njit(**_INTERNAL_OPTIONS)
 inlined: Callable[..., Any] = numba.njit(forceinline=True, **_INTERNAL_OPTIONS)
