@@ -6,8 +6,6 @@ from pathlib import Path
 
 import xxhash
 
-KEY_DIGITS = 16
-
 
 def key_of(*values: object) -> str:
     """A key for JSON values."""

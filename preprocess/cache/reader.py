@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,17 @@ class ShardReader:
             raise InputError(f"{path} has cache format {version}, from a later release. Upgrade feast-mamba.")
         self._places = {frame_id: place for place, frame_id in enumerate(self.attributes["frames"])}
         self._arrays: dict[str, _ArrayReader] = {}
+
+    @classmethod
+    def fault_of(cls, path: Path, arrays: Iterable[str]) -> str | None:
+        """What is wrong with a shard's metadata or chunk indices. Chunks are checked as they are read."""
+        try:
+            reader = cls(path)
+            for name in arrays:
+                reader.read(name, 0, 0, 0)
+        except InputError as error:
+            return str(error)
+        return None
 
     def entry(self, frame_id: str) -> "StoredEntry":
         return StoredEntry(self, self._places[frame_id])

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from preprocess.arrays import Array, Float32
 from preprocess.errors import InputError
 from preprocess.geometry.projection import Camera
-from preprocess.settings import Settings
+from preprocess.settings import Folder, Settings
 
 IGNORED = -1
 
@@ -35,7 +35,7 @@ class Splits(Settings):
 class DatasetSettings(Settings):
     name: str
     """The reader. The preset sets it."""
-    root: Path | None = None
+    root: Folder | None = None
     """The folder that holds the download."""
     splits: Splits = Splits()
     partial: bool = False

@@ -22,6 +22,9 @@ class Links:
     pixels: Float32  # [M, 2] (u, v)
     visible: Bool  # [M] false where a nearer surface hides the point from the camera
 
+    def take(self, rows: Array | slice) -> "Links":
+        return Links(**{name: values[rows] for name, values in vars(self).items()})
+
 
 @dataclass(frozen=True)
 class RegionMatch:

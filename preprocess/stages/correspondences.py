@@ -27,13 +27,9 @@ def _compute(frame: Frame, _: None) -> NewEntry:
 
 
 def _decode(entry: Entry, _: Frame) -> list[Links]:
-    (points, voxels, cells), pixels, visible = (
-        entry.read("targets").T,
-        entry.read("pixels"),
-        entry.read("visible"),
-    )
-    spans = [slice(*span) for span in pairwise(np.cumsum([0, *entry.facts["links"]]))]
-    return [Links(points[span], voxels[span], cells[span], pixels[span], visible[span]) for span in spans]
+    points, voxels, cells = entry.read("targets").T
+    links = Links(points, voxels, cells, entry.read("pixels"), entry.read("visible"))
+    return [links.take(slice(*span)) for span in pairwise(np.cumsum([0, *entry.facts["links"]]))]
 
 
 CORRESPONDENCES = Stage(

@@ -1,0 +1,4 @@
+from feast.config.load import WORKFLOW
+
+
+include: WORKFLOW / "rules" / "all.smk"

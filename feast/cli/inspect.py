@@ -1,0 +1,114 @@
+"""What the cache holds for a config."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from feast.config.load import read_yaml, resolve_configs
+from feast.pipeline.plan import Plan, make_plan, needed_stages
+from feast.pipeline.steps import LAST_CONFIG
+from preprocess.cache.reader import ShardReader
+from preprocess.errors import InputError
+from preprocess.files import whole_file
+from preprocess.stages.catalogue import STAGES
+from preprocess.stages.export import export_frame
+from preprocess.stages.shards import describe
+
+
+def inspect(
+    configfile: Path | None, preset: str | None, frame_id: str | None, export: Path | None, *, as_json: bool
+) -> None:
+    written = _written_config(configfile) | ({"preset": preset} if preset else {})
+    plan = make_plan(resolve_configs(written)[-1])
+    summary = _frame_summary(plan, frame_id, export) if frame_id else cache_summary(plan)
+    print(json.dumps(summary, indent=1) if as_json else (_frame_table if frame_id else _cache_table)(summary))
+
+
+def cache_summary(plan: Plan) -> dict[str, Any]:
+    stages = {name: _stage_summary(plan, name) for name in STAGES}
+    paths = [shard.path(plan.config.cache.root, "ingest") for shard in plan.shards]
+    facts = [frame for path in paths if path.exists() for frame in ShardReader(path).attributes["facts"]]
+    return {
+        "preset": plan.config.preset,
+        "cache": str(plan.config.cache.root),
+        "run": str(plan.run_folder),
+        "splits": {split: len(frames) for split, frames in plan.splits.items()},
+        "frames": sum(len(shard.frames) for shard in plan.shards),
+        "points": sum(frame["points"] for frame in facts),
+        "points_masked": sum(frame["masked"] for frame in facts),
+        "bytes": sum(stage["bytes"] for stage in stages.values()),
+        "complete": all(stage["complete"] for stage in stages.values() if stage["needed"]),
+        "stages": stages,
+    }
+
+
+def _written_config(configfile: Path | None) -> dict[str, Any]:
+    """After `snakemake --config ...`, config.yaml alone would describe another cache."""
+    default = Path("config.yaml")
+    if configfile is None and LAST_CONFIG.exists() and LAST_CONFIG.stat().st_mtime > default.stat().st_mtime:
+        return json.loads(LAST_CONFIG.read_bytes())
+    return read_yaml(configfile or default)
+
+
+def _stage_summary(plan: Plan, name: str) -> dict[str, Any]:
+    paths = [shard.path(plan.config.cache.root, name) for shard in plan.shards]
+    faults = {path: ShardReader.fault_of(path, STAGES[name].arrays) for path in paths if path.exists()}
+    whole = [
+        shard for shard, path in zip(plan.shards, paths, strict=True) if path in faults and not faults[path]
+    ]
+    return {
+        "key": plan.stage_key(name),
+        "needed": name in needed_stages(plan.config),
+        "complete": len(whole) == len(paths),
+        "settings": describe(plan.config.stage_settings, name),
+        "shards": len(paths),
+        "shards_built": len(whole),
+        "frames": sum(len(shard.frames) for shard in whole),
+        "bytes": sum(file.stat().st_size for path in faults for file in path.rglob("*") if file.is_file()),
+        "damage": [fault for fault in faults.values() if fault],
+        "paths": list(map(str, paths)),
+    }
+
+
+def _frame_summary(plan: Plan, frame_id: str, export: Path | None) -> dict[str, Any]:
+    frame = plan.store().frame(frame_id)
+    shard = next(shard for shard in plan.shards if any(raw.id == frame_id for raw in shard.frames))
+    present = {name for name in STAGES if shard.path(plan.config.cache.root, name).exists()}
+    built = [name for name in STAGES if present >= {name, *(source.name for source in STAGES[name].reads)}]
+    if not built:
+        raise InputError(f"frame {frame_id} is not cached yet. Run `snakemake --cores all preprocess`.")
+    arrays: dict[str, Any] = export_frame(frame, built)
+    if export:
+        if export.suffix != ".npz":
+            raise InputError(f"--export writes a NumPy archive: give {export} the ending .npz.")
+        with whole_file(export) as draft, draft.open("wb") as file:
+            np.savez(file, **arrays)
+    shapes = {name: {"shape": array.shape, "dtype": array.dtype.name} for name, array in arrays.items()}
+    unbuilt = [name for name in needed_stages(plan.config) if name not in built]
+    return {"frame": frame_id, "stages_not_built": unbuilt, "arrays": shapes}
+
+
+def _cache_table(summary: dict[str, Any]) -> str:
+    splits = ", ".join(f"{count} {split}" for split, count in summary["splits"].items())
+    lines = [
+        f"{summary['preset']}: {summary['frames']} frames ({splits}) in {summary['cache']}",
+        f"{summary['points']:,} points ingested, {summary['points_masked']:,} masked",
+        f"run: {summary['run']}",
+        f"\n{'stage':<16}{'state':<12}{'shards':>8}{'frames':>8}{'MB':>10}  settings",
+    ]
+    for name, stage in summary["stages"].items():
+        state = "complete" if stage["complete"] else "to build" if stage["needed"] else "not needed"
+        shards = f"{stage['shards_built']}/{stage['shards']}"
+        settings = json.dumps(stage["settings"]).replace('"', "")[1:-1]
+        lines.append(
+            f"{name:<16}{'damaged' if stage['damage'] else state:<12}{shards:>8}{stage['frames']:>8}"
+            f"{stage['bytes'] / 1e6:>10.1f}  {settings}".rstrip()
+        )
+    return "\n".join([*lines, *(fault for stage in summary["stages"].values() for fault in stage["damage"])])
+
+
+def _frame_table(summary: dict[str, Any]) -> str:
+    lines = [f"{name:<24}{array['dtype']:<9}{array['shape']}" for name, array in summary["arrays"].items()]
+    return "\n".join(lines + [f"{name} is not built yet" for name in summary["stages_not_built"]])

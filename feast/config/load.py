@@ -1,0 +1,135 @@
+"""From what a user wrote to one validated config a run."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from feast.config.schema import Config
+from preprocess.errors import InputError
+from preprocess.settings import Settings
+
+WORKFLOW = Path(str(files("feast_workflow")))
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"{path}: {error.strerror}. `feast-mamba init DIR` makes a working folder."
+        ) from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold keys and values, such as `preset: demo`.")
+    return values
+
+
+def resolve_configs(written: Mapping[str, Any]) -> list[Config]:
+    """A config for each preset and seed. Each starts afresh from its own preset."""
+    if "preset" not in written:
+        stray = get_close_matches("preset", map(str, written), n=1)
+        hint = f" (is {stray[0]} meant to be?)" if stray else ""
+        raise InputError(f"the config has no preset{hint}. Choose from {', '.join(preset_names())}.")
+    configs = []
+    for preset in _one_or_many("preset", written["preset"]):
+        values = merged(_preset_values(str(preset)), {**written, "preset": preset})
+        train = values.get("train")
+        seeds = (
+            _one_or_many("train.seed", train["seed"]) if isinstance(train, dict) and "seed" in train else []
+        )
+        configs += [_validate(merged(values, {"train": {"seed": seed}})) for seed in seeds] or [
+            _validate(values)
+        ]
+    return configs
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in (WORKFLOW / "presets").glob("*.yaml"))
+
+
+def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(base)
+    for key, value in overrides.items():
+        if value is None and _is_section(key):
+            continue  # a heading whose lines are all commented out
+        both_sections = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = merged(result[key], value) if both_sections else value
+    return result
+
+
+def setting_fields(section: type[Settings] = Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """(dotted key, pydantic field) of every section and setting."""
+    for name, field in section.model_fields.items():
+        yield prefix + name, field
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
+            yield from setting_fields(field.annotation, f"{prefix}{name}.")
+
+
+def _is_section(name: str) -> bool:
+    return any(key.split(".")[-2:-1] == [name] for key, _ in setting_fields())
+
+
+def _one_or_many(key: str, value: Any) -> list[Any]:
+    if value == []:
+        raise InputError(f"{key} is an empty list. Give it at least one value.")
+    return value if isinstance(value, list) else [value]
+
+
+def _preset_values(name: str) -> dict[str, Any]:
+    if name not in preset_names():
+        raise InputError(
+            f"preset: there is no {name!r}.{_near(name, preset_names())} Choose from {', '.join(preset_names())}."
+        )
+    values = read_yaml(WORKFLOW / "presets" / f"{name}.yaml")
+    return merged(_preset_values(values.pop("extends")), values) if "extends" in values else values
+
+
+def _validate(values: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        raise InputError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
+
+
+def _explain(error: ErrorDetails) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        return _explain_unknown(key)
+    if error["type"] == "literal_error":
+        choices = [choice.strip("'") for choice in error["ctx"]["expected"].replace(" or ", ", ").split(", ")]
+        return f"{key} is {error['input']!r}. {message}.{_near(str(error['input']), choices)}"
+    if error["type"] == "model_type":
+        return f"{key} is {error['input']!r}. It is a section: give it keys and values."
+    if isinstance(error["input"], Mapping):
+        return f"{key}: {message}." if key else f"{message}."
+    return f"{key} is {error['input']!r}: {message}."
+
+
+def _explain_unknown(key: str) -> str:
+    known = [dotted for dotted, _ in setting_fields()]
+    if key in known:
+        section, _, name = key.rpartition(".")
+        return f"{key} must be nested: `{section}: {{{name}: ...}}`."
+    section, _, name = key.rpartition(".")
+    siblings = {dotted.rpartition(".")[2]: dotted for dotted in known if dotted.rpartition(".")[0] == section}
+    near = [siblings[match] for match in get_close_matches(name.lower(), siblings, n=1)]
+    near += [dotted for dotted in known if dotted.endswith(f".{name}")]
+    # An initialism: learning_rate for lr
+    near += [
+        dotted for short, dotted in siblings.items() if short == "".join(word[:1] for word in name.split("_"))
+    ]
+    hint = f"Did you mean {near[0]}?" if near else f"The keys here are {', '.join(siblings)}."
+    return f"{key} is not a setting. {hint}"
+
+
+def _near(word: str, choices: Iterable[str]) -> str:
+    matches = get_close_matches(word.lower(), list(choices), n=1)
+    return f" Did you mean {matches[0]}?" if matches else ""

@@ -1,0 +1,47 @@
+"""Augmentation that leaves the cached indices valid: points keep their rows, and pixels move with the image."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from feast.config.training import AugmentSettings
+from preprocess.arrays import Float32, UInt8
+from preprocess.geometry.correspondences import Links
+
+
+def draw_transform(settings: AugmentSettings, random: np.random.Generator) -> Float32:
+    """[3, 3] to multiply row vectors by: a turn about z, mirrors and a uniform scale."""
+    angle = random.uniform(-np.pi, np.pi) if random.random() < settings.rotate else 0.0
+    turn = np.array([[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
+    signs = [*np.where(random.random(2) < settings.mirror, -1, 1), 1]
+    return (turn * signs * random.uniform(*settings.scale)).astype(np.float32)
+
+
+def augment_view(
+    image: UInt8, links: Links, settings: AugmentSettings, random: np.random.Generator
+) -> tuple[UInt8, Links]:
+    """Scale, crop, flip and recolour one camera's image. Links that leave the image are dropped."""
+    size = np.array(image.shape[1::-1])
+    scaled = np.maximum(np.rint(size * random.uniform(*settings.image_scale)).astype(int), 1)
+    if (scaled != size).any():
+        image = np.asarray(cv2.resize(image, scaled.tolist(), interpolation=cv2.INTER_LINEAR), np.uint8)
+    width, height = np.minimum(settings.image_crop or scaled, scaled)
+    left, top = random.integers(scaled[0] - width + 1), scaled[1] - height
+    image = image[top:, left : left + width]
+    pixels = (links.pixels * (scaled / size) - (left, top)).astype(np.float32)
+    inside = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
+    links = replace(links, pixels=pixels).take(inside)
+    if random.random() < settings.image_flip:
+        image = image[:, ::-1]
+        # To the centre of the mirrored pixel: width - u would put a point on a pixel's edge in the next one.
+        links.pixels[:, 0] = width - 0.5 - np.floor(links.pixels[:, 0])
+    return _jitter_colours(np.ascontiguousarray(image), settings.colour_jitter, random), links
+
+
+def _jitter_colours(image: UInt8, strength: float, random: np.random.Generator) -> UInt8:
+    brightness, contrast, saturation = random.uniform(1 - strength, 1 + strength, 3)
+    luma = np.array([0.299, 0.587, 0.114])
+    mixing = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * luma)
+    lift = brightness * (1 - contrast) * (luma @ cv2.mean(image)[:3])
+    return np.asarray(cv2.transform(image, np.column_stack([mixing, np.full(3, lift)])), np.uint8)

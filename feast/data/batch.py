@@ -1,0 +1,140 @@
+"""What a network reads: clouds packed end to end. Indices are int64 rows of the whole batch, -1 for none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from itertools import accumulate
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Level:
+    sizes: tuple[int, ...]  # voxels of each cloud
+    from_finer: Tensor  # [F] this level's row for each voxel of the level below; at level 0, for each point
+    finer_offsets: Tensor  # [F, 3] from that row's centroid to the finer voxel or point, in voxel edges
+    adjacent: Tensor  # [V, 27] int32
+    orders: dict[str, Tensor]  # [V] each; a cloud's rows stay within its own span
+
+
+@dataclass(frozen=True)
+class RangeView:
+    point_to_cell: Tensor  # [N] cells are numbered cloud by cloud, then row by row
+    cell_to_point: Tensor  # [clouds, height, width]
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Voxels or range cells ("items") against image regions, numbered image by image, then row by row."""
+
+    regions: Tensor  # [R] the regions that have a central item
+    slots: Tensor  # [R, S] that item and its neighbours
+    items: Tensor  # [M] an item, once for each camera that sees it
+    windows: Tensor  # [M, 9] the regions around it in that camera; column 4 is its own
+
+
+@dataclass(frozen=True)
+class CameraView:
+    images: list[Tensor]  # uint8 RGB [height, width, 3] each
+    region_count: int
+    voxels: Pairing
+    range_cells: Pairing | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    frame_ids: list[str]
+    sizes: tuple[int, ...]  # points of each cloud
+    xyz: Tensor  # [N, 3] metres, after augmentation
+    features: Tensor  # [N, F]
+    classes: Tensor  # [N] -1 where unlabelled
+    levels: list[Level]  # the finest first
+    range_view: RangeView | None
+    camera_view: CameraView | None
+
+
+def to_device(value: Record, device: torch.device) -> Record:
+    """A batch, or any part of one, on a device."""
+    moved: Any = value
+    if isinstance(value, Tensor):
+        moved = value.to(device, non_blocking=True)
+    elif isinstance(value, list):
+        moved = [to_device(item, device) for item in value]
+    elif isinstance(value, dict):
+        moved = {name: to_device(item, device) for name, item in value.items()}
+    elif is_dataclass(value) and not isinstance(value, type):
+        moved = replace(
+            value, **{part.name: to_device(getattr(value, part.name), device) for part in fields(value)}
+        )
+    return moved
+
+
+def pack(batches: Sequence[Batch]) -> Batch:
+    if len(batches) == 1:
+        return batches[0]
+    points = [len(batch.xyz) for batch in batches]
+    ranges = [batch.range_view for batch in batches if batch.range_view]
+    cameras = [batch.camera_view for batch in batches if batch.camera_view]
+    cells = [view.cell_to_point.numel() for view in ranges]
+    voxels = [len(batch.levels[0].adjacent) for batch in batches]
+    range_view = None
+    if ranges:
+        range_view = RangeView(
+            _shifted([view.point_to_cell for view in ranges], cells),
+            _shifted([view.cell_to_point for view in ranges], points),
+        )
+    return Batch(
+        frame_ids=[frame_id for batch in batches for frame_id in batch.frame_ids],
+        sizes=tuple(size for batch in batches for size in batch.sizes),
+        xyz=torch.cat([batch.xyz for batch in batches]),
+        features=torch.cat([batch.features for batch in batches]),
+        classes=torch.cat([batch.classes for batch in batches]),
+        levels=[_pack_levels(levels) for levels in zip(*(batch.levels for batch in batches), strict=True)],
+        range_view=range_view,
+        camera_view=pack_cameras(cameras, voxels, cells) if cameras else None,
+    )
+
+
+def pack_cameras(views: Sequence[CameraView], voxels: Sequence[int], cells: Sequence[int]) -> CameraView:
+    """`voxels` and `cells` count the items that each view adds; cameras of one cloud add none."""
+    regions = [view.region_count for view in views]
+    range_pairings = [view.range_cells for view in views if view.range_cells]
+    return CameraView(
+        images=[image for view in views for image in view.images],
+        region_count=sum(regions),
+        voxels=_pack_pairings([view.voxels for view in views], regions, voxels),
+        range_cells=_pack_pairings(range_pairings, regions, cells) if range_pairings else None,
+    )
+
+
+def _pack_levels(levels: Sequence[Level]) -> Level:
+    voxels = [len(level.adjacent) for level in levels]
+    return Level(
+        sizes=tuple(size for level in levels for size in level.sizes),
+        from_finer=_shifted([level.from_finer for level in levels], voxels),
+        finer_offsets=torch.cat([level.finer_offsets for level in levels]),
+        adjacent=_shifted([level.adjacent for level in levels], voxels),
+        orders={
+            name: _shifted([level.orders[name] for level in levels], voxels) for name in levels[0].orders
+        },
+    )
+
+
+def _pack_pairings(pairings: Sequence[Pairing], regions: Sequence[int], items: Sequence[int]) -> Pairing:
+    return Pairing(
+        regions=_shifted([pairing.regions for pairing in pairings], regions),
+        slots=_shifted([pairing.slots for pairing in pairings], items),
+        items=_shifted([pairing.items for pairing in pairings], items),
+        windows=_shifted([pairing.windows for pairing in pairings], regions),
+    )
+
+
+def _shifted(indices: Sequence[Tensor], counts: Sequence[int]) -> Tensor:
+    """Concatenate indices into parts of these lengths, as indices into the parts' concatenation."""
+    starts = accumulate(counts[:-1], initial=0)
+    return torch.cat(
+        [torch.where(part < 0, part, part + start) for part, start in zip(indices, starts, strict=True)]
+    )

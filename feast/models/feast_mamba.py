@@ -1,0 +1,96 @@
+"""FEAST-Mamba: four encoders, enhancement by the cameras, orthogonal fusion and a Mamba U-Net."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from feast.config.model import SIZES, ModelSettings
+from feast.data.batch import Batch
+from feast.models.enhancement import BidirectionalEnhancement, RegionLookup
+from feast.models.fusion import Cosines, OrthogonalFusion
+from feast.models.image_encoders import CameraEncoder, RangeEncoder
+from feast.models.layers import Execution, RowNorm, SparseResidual, dense
+from feast.models.unet import MambaUNet, Refine
+from feast.ops.rows import gather_rows, mean_rows
+from feast.ops.sparse_conv import NeighbourTable
+from preprocess.settings import Settings
+
+_GEOMETRY_INPUTS = 7  # x, y, z, distance from the vertical axis, offset within the voxel
+_RANGE_SLOTS = 9
+
+
+class Blueprint(Settings):
+    """All that decides a network's shape. It is stored with the weights."""
+
+    model: ModelSettings
+    image_architecture: str | None
+    levels: int
+    neighbours: int
+    features: tuple[str, ...]
+    classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    logits: Tensor  # [N, classes]
+    cosines: Cosines | None  # in training
+
+
+class FeastMamba(nn.Module):
+    def __init__(self, blueprint: Blueprint, image_weights: Path | None = None) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        settings, size = blueprint.model, SIZES[blueprint.model.size]
+        inputs, width = _GEOMETRY_INPUTS + len(blueprint.features), size.encoder_width
+        widths = settings.level_widths[: blueprint.levels]
+        self.standardise = RowNorm(inputs, affine=False)
+        self.point_encoder = nn.Sequential(dense(inputs, width), dense(width, width))
+        self.voxel_stem, self.voxel_encoder = dense(inputs, width), SparseResidual(width)
+        if settings.range_image:
+            self.range_encoder = RangeEncoder(inputs, size.range_widths, size.range_depths, width)
+        if blueprint.image_architecture:
+            self.camera_encoder = CameraEncoder(
+                blueprint.image_architecture, image_weights, settings.image_stride, width
+            )
+            self.enhance_voxels = _enhancement(settings, width, blueprint.neighbours + 1)
+            if settings.range_image:
+                self.enhance_range = _enhancement(settings, width, _RANGE_SLOTS)
+        self.fusion = OrthogonalFusion(width, size.fused_width, with_range=settings.range_image)
+        self.embed = dense(4 * size.fused_width, widths[0])
+        self.unet = MambaUNet(widths, settings)
+        self.to_points = Refine(widths[0], width, 2 * widths[0])
+        self.classify = nn.Linear(2 * widths[0], len(blueprint.classes))
+
+    def forward(self, batch: Batch, execution: Execution) -> Prediction:
+        """A batch without a camera view is labelled as if no camera saw it."""
+        finest, tables = batch.levels[0], [NeighbourTable(level.adjacent) for level in batch.levels]
+
+        def per_voxel(point_rows: Tensor) -> Tensor:
+            return mean_rows(point_rows, finest.from_finer, len(finest.adjacent))
+
+        distance = batch.xyz[:, :2].norm(dim=1, keepdim=True)
+        inputs = self.standardise(
+            torch.cat([batch.xyz, distance, finest.finer_offsets, batch.features], dim=1)
+        )
+        points = self.point_encoder(inputs)
+        voxels = execution.run(
+            self.voxel_encoder, self.voxel_stem(per_voxel(inputs)), tables[0], execution.backend
+        )
+        if cameras := batch.camera_view:
+            regions = execution.run(self.camera_encoder, cameras.images)
+            voxels = self.enhance_voxels(voxels, regions, cameras.voxels)
+        sources = [voxels, per_voxel(points)]
+        if batch.range_view:
+            cells = execution.run(self.range_encoder, inputs, batch.range_view.cell_to_point)
+            if cameras:
+                cells = self.enhance_range(cells, regions, cameras.range_cells)
+            sources.insert(1, per_voxel(gather_rows(cells, batch.range_view.point_to_cell)))
+        rows = self.unet(self.embed(self.fusion(sources)), batch.levels, tables, execution)
+        logits = self.classify(self.to_points(rows, points, finest))
+        return Prediction(logits, self.fusion.cosines(sources) if self.training else None)
+
+
+def _enhancement(settings: ModelSettings, width: int, slots: int) -> nn.Module:
+    return BidirectionalEnhancement(width, slots) if settings.enhancement else RegionLookup(width)

@@ -1,0 +1,120 @@
+"""The two 2D encoders. Both give one row for each cell of their output grid."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import timm
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from torch.nn import functional
+
+from feast.ops.rows import gather_rows
+from preprocess.errors import InputError
+
+
+class TopDownNeck(nn.Module):
+    """Sums feature maps, given the finest first, at the finest one's resolution."""
+
+    def __init__(self, in_widths: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.laterals = nn.ModuleList(nn.Conv2d(in_width, width, 1, bias=False) for in_width in in_widths)
+        self.activate = nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+
+    def forward(self, maps: Sequence[Tensor]) -> Tensor:
+        """[images, height, width, channels]"""
+        merged, *finer = [lateral(features) for lateral, features in zip(self.laterals, maps, strict=True)][
+            ::-1
+        ]
+        for features in finer:
+            merged = features + functional.interpolate(merged, features.shape[2:])
+        return self.activate(merged).permute(0, 2, 3, 1)
+
+
+class CameraEncoder(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, architecture: str, weights: Path | None, stride: int, width: int) -> None:
+        super().__init__()
+        source = {"file": str(weights), "url": "", "hf_hub_id": "", "custom_load": False} if weights else {}
+        try:
+            self.backbone = timm.create_model(
+                architecture, pretrained=bool(weights), features_only=True, pretrained_cfg_overlay=source
+            )
+        except (RuntimeError, SafetensorError) as error:
+            raise InputError(
+                f"model.image_encoder: {architecture} cannot be built from {weights or 'its name'}: {error}"
+            ) from None
+        strides = self.backbone.feature_info.reduction()
+        if stride not in strides:
+            raise InputError(f"model.image_stride is {stride}, but {architecture} has strides {strides}.")
+        self.stride, self.first_map, self.coarsest = stride, strides.index(stride), max(strides)
+        self.neck = TopDownNeck(self.backbone.feature_info.channels()[self.first_map :], width)
+        for name in ("mean", "std"):
+            self.register_buffer(name, 255 * torch.tensor(self.backbone.pretrained_cfg[name]))
+
+    def forward(self, images: Sequence[Tensor]) -> Tensor:
+        """Regions [R, width], image by image. Only equal sizes share a pass, so none is padded to fit another."""
+        regions = {}
+        for shape in dict.fromkeys(image.shape for image in images):
+            alike = [number for number, image in enumerate(images) if image.shape == shape]
+            regions.update(
+                zip(alike, self._encode(torch.stack([images[number] for number in alike])), strict=True)
+            )
+        return torch.cat([regions[number] for number in range(len(images))])
+
+    def _encode(self, images: Tensor) -> Tensor:
+        _, height, width, _ = images.shape
+        pixels = ((images - self.mean) / self.std).permute(0, 3, 1, 2)
+        # Whole cells at every stride keep the maps aligned with one another and with the pixels.
+        padded = functional.pad(pixels, (0, -width % self.coarsest, 0, -height % self.coarsest))
+        regions = self.neck(self.backbone(padded)[self.first_map :])
+        return regions[:, : -(-height // self.stride), : -(-width // self.stride)].flatten(1, 2)
+
+
+class _WrappedConv(nn.Module):
+    """3x3 convolution and norm. The last column is the first one's neighbour."""
+
+    def __init__(self, in_width: int, out_width: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(in_width, out_width, 3, stride, padding=(1, 0), bias=False)
+        self.norm = nn.BatchNorm2d(out_width)
+
+    def forward(self, image: Tensor) -> Tensor:
+        cells = image.permute(0, 2, 3, 1)  # the layout in memory, which the padding must keep
+        wrapped = torch.cat([cells[:, :, -1:], cells, cells[:, :, :1]], dim=2)
+        return self.norm(self.conv(wrapped.permute(0, 3, 1, 2)))
+
+
+class _WrappedResidual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first, self.second = _WrappedConv(width, width), _WrappedConv(width, width)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return (image + self.second(self.first(image).relu_())).relu_()
+
+
+class RangeEncoder(nn.Module):
+    def __init__(self, in_width: int, widths: Sequence[int], depths: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList(
+            nn.Sequential(
+                _WrappedConv(before, after, stride=2 if number else 1),
+                nn.ReLU(inplace=True),
+                *(_WrappedResidual(after) for _ in range(depths[number])),
+            )
+            for number, (before, after) in enumerate(pairwise([in_width + 1, *widths]))
+        )
+        self.neck = TopDownNeck(widths, width)
+
+    def forward(self, points: Tensor, cell_to_point: Tensor) -> Tensor:
+        """Cells [clouds * height * width, width] from points [N, in_width]. An extra channel marks filled cells."""
+        image = gather_rows(functional.pad(points, (0, 1), value=1), cell_to_point).permute(0, 3, 1, 2)
+        maps = []
+        for stage in self.stages:
+            image = stage(image)
+            maps.append(image)
+        return self.neck(maps).flatten(0, 2)

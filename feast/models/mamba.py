@@ -1,0 +1,66 @@
+"""A bidirectional Mamba-1 mixer over several orders of the same rows. Parameter names follow mamba-ssm."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from feast.ops.backend import Backend
+from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
+
+_EXPANSION, _CONV_TAPS = 2, 4
+_STEP_RANGE = (0.001, 0.1)
+
+
+@dataclass(frozen=True)
+class Route:
+    """Each cloud's orders end to end, and then the next cloud's."""
+
+    rows: Tensor  # [visits * N]
+    offsets: Tensor  # [clouds + 1] on the CPU
+    visits: int
+
+
+class ScanDirection(nn.Module):
+    def __init__(self, inner: int, rank: int, state: int) -> None:
+        super().__init__()
+        self.conv1d = nn.Conv1d(inner, inner, _CONV_TAPS, groups=inner)
+        self.x_proj = nn.Linear(inner, rank + 2 * state, bias=False)
+        self.dt_proj = nn.Linear(rank, inner)
+        self.A_log = nn.Parameter(torch.arange(1.0, state + 1).log().repeat(inner, 1))
+        self.D = nn.Parameter(torch.ones(inner))
+        steps = torch.empty(inner).uniform_(*map(math.log, _STEP_RANGE)).exp()
+        self.dt_proj.bias = nn.Parameter(steps.expm1().log())  # softplus of this is the step
+
+    def weights(self) -> ScanWeights:
+        assert self.conv1d.bias is not None
+        return ScanWeights(
+            conv_weight=self.conv1d.weight.squeeze(1),
+            conv_bias=self.conv1d.bias,
+            x_proj=self.x_proj.weight,
+            dt_proj=self.dt_proj.weight,
+            dt_bias=self.dt_proj.bias,
+            A=-self.A_log.exp(),
+            D=self.D,
+        )
+
+
+class BidirectionalMamba(nn.Module):
+    """The two directions are summed and a row's visits averaged. Projections and gate run once a row."""
+
+    def __init__(self, width: int, state: int) -> None:
+        super().__init__()
+        inner, rank = _EXPANSION * width, math.ceil(width / 16)
+        self.in_proj = nn.Linear(width, 2 * inner, bias=False)
+        self.ahead, self.behind = ScanDirection(inner, rank, state), ScanDirection(inner, rank, state)
+        self.out_proj = nn.Linear(inner, width, bias=False)
+
+    def forward(self, rows: Tensor, route: Route, backend: Backend) -> Tensor:
+        # Two products, so that each half is contiguous.
+        values, gate = (functional.linear(rows, half) for half in self.in_proj.weight.chunk(2))
+        scanned = bidirectional_scan(
+            values, route.rows, route.offsets, self.ahead.weights(), self.behind.weights(), backend=backend
+        )
+        return functional.linear(scanned * functional.silu(gate), self.out_proj.weight / route.visits)

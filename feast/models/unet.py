@@ -1,0 +1,86 @@
+"""FEAST-Mamba blocks in a U-Net over the cached voxel levels."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from timm.layers import DropPath
+from torch import Tensor, nn
+
+from feast.config.model import SIZES, ModelSettings
+from feast.data.batch import Level
+from feast.models.layers import Execution, SparseResidual, norm_relu
+from feast.models.mamba import BidirectionalMamba
+from feast.models.ordering import plan_route
+from feast.ops.backend import Backend
+from feast.ops.rows import gather_rows, mean_rows
+from feast.ops.sparse_conv import NeighbourTable
+
+
+class FeastBlock(nn.Module):
+    """Sparse convolutions for what is near, then a scan of the whole cloud."""
+
+    def __init__(self, width: int, settings: ModelSettings) -> None:
+        super().__init__()
+        self.orders = settings.orders
+        self.local = SparseResidual(width)
+        self.norm = nn.RMSNorm(width, eps=1e-5)
+        self.mixer = BidirectionalMamba(width, SIZES[settings.size].state)
+        self.drop_path = DropPath(settings.drop_path)
+
+    def forward(self, rows: Tensor, level: Level, table: NeighbourTable, backend: Backend) -> Tensor:
+        rows = self.local(rows, table, backend)
+        route = plan_route(rows, level, self.orders)
+        return rows + self.drop_path(self.mixer(self.norm(rows), route, backend))
+
+
+class Coarsen(nn.Module):
+    """The mean over a voxel's children, each told where in the voxel it lies."""
+
+    def __init__(self, fine: int, coarse: int) -> None:
+        super().__init__()
+        self.features, self.offsets = nn.Linear(fine, coarse, bias=False), nn.Linear(3, coarse, bias=False)
+        self.activate = norm_relu(coarse)
+
+    def forward(self, rows: Tensor, coarse: Level) -> Tensor:
+        children = self.activate(self.features(rows).addmm_(coarse.finer_offsets, self.offsets.weight.T))
+        return mean_rows(children, coarse.from_finer, len(coarse.adjacent))
+
+
+class Refine(nn.Module):
+    """Hands coarse rows down to the finer rows that they hold."""
+
+    def __init__(self, coarse: int, fine: int, out_width: int) -> None:
+        super().__init__()
+        self.coarse, self.skip = (
+            nn.Linear(coarse, out_width, bias=False),
+            nn.Linear(fine, out_width, bias=False),
+        )
+        self.activate = norm_relu(out_width)
+
+    def forward(self, rows: Tensor, skip: Tensor, coarse: Level) -> Tensor:
+        return self.activate(
+            gather_rows(self.coarse(rows), coarse.from_finer).addmm_(skip, self.skip.weight.T)
+        )
+
+
+class MambaUNet(nn.Module):
+    def __init__(self, widths: Sequence[int], settings: ModelSettings) -> None:
+        super().__init__()
+        self.down_blocks = nn.ModuleList(FeastBlock(width, settings) for width in widths)
+        self.coarsen = nn.ModuleList(Coarsen(fine, coarse) for fine, coarse in pairwise(widths))
+        self.refine = nn.ModuleList(Refine(coarse, fine, fine) for fine, coarse in pairwise(widths))
+        self.up_blocks = nn.ModuleList(FeastBlock(width, settings) for width in widths[:-1])
+
+    def forward(
+        self, rows: Tensor, levels: Sequence[Level], tables: Sequence[NeighbourTable], execution: Execution
+    ) -> Tensor:
+        skips = []
+        for depth, block in enumerate(self.down_blocks):
+            if depth:
+                skips.append(rows)
+                rows = self.coarsen[depth - 1](rows, levels[depth])
+            rows = execution.run(block, rows, levels[depth], tables[depth], execution.backend)
+        for depth in reversed(range(len(self.up_blocks))):
+            rows = self.refine[depth](rows, skips.pop(), levels[depth + 1])
+            rows = execution.run(self.up_blocks[depth], rows, levels[depth], tables[depth], execution.backend)
+        return rows

@@ -1,0 +1,103 @@
+"""Weights and checkpoints, as safetensors files that describe themselves. Nothing here is a pickle."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from feast.models.feast_mamba import Blueprint, FeastMamba
+from preprocess.errors import InputError
+from preprocess.files import whole_file
+
+FORMAT_VERSION = 1
+_OPTIMISER = "optimiser/"
+
+
+@dataclass
+class Progress:
+    step: int = 0  # finished optimiser steps
+    seconds: float = 0.0
+    epoch_sums: dict[str, float] = field(default_factory=dict)  # of each loss term, over the current epoch
+    epochs: list[dict[str, float]] = field(default_factory=list)
+    best_epoch: int | None = None
+
+
+def checkpoint_path(run_folder: Path, which: str) -> Path:
+    return run_folder / "checkpoints" / f"{which}.safetensors"
+
+
+def discard_checkpoints(run_folder: Path) -> None:
+    for name in ("checkpoints", "tensorboard"):
+        if (run_folder / name).exists():
+            shutil.rmtree(run_folder / name)
+
+
+def save_weights(path: Path, model: FeastMamba) -> None:
+    _write(path, model.state_dict(), {"blueprint": model.blueprint.model_dump(mode="json")})
+
+
+def save_checkpoint(
+    path: Path, model: FeastMamba, optimiser: torch.optim.Optimizer, progress: Progress
+) -> None:
+    moments = {
+        f"{_OPTIMISER}{name}/{kind}": value
+        for name, parameter in model.named_parameters()
+        for kind, value in optimiser.state.get(parameter, {}).items()
+    }
+    notes = {"blueprint": model.blueprint.model_dump(mode="json"), "progress": asdict(progress)}
+    _write(path, model.state_dict() | moments, notes)
+
+
+def load_model(path: Path) -> FeastMamba:
+    """The network in a run's model.safetensors or in one of its checkpoints, on the CPU, ready to evaluate."""
+    tensors, notes = _read(path)
+    model = FeastMamba(Blueprint.model_validate(notes["blueprint"]))
+    model.load_state_dict(_weights(tensors))
+    return model.eval()
+
+
+def restore_checkpoint(path: Path, model: FeastMamba, optimiser: torch.optim.Optimizer) -> Progress:
+    tensors, notes = _read(path)
+    model.load_state_dict(_weights(tensors))
+    parameters = dict(model.named_parameters())
+    for key, value in tensors.items():
+        if key.startswith(_OPTIMISER):
+            _, name, kind = key.split("/")
+            optimiser.state[parameters[name]][kind] = value.to(parameters[name].device, copy=True)
+    return Progress(**notes["progress"])
+
+
+def _weights(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: value for name, value in tensors.items() if not name.startswith(_OPTIMISER)}
+
+
+def _write(path: Path, tensors: dict[str, Tensor], notes: dict[str, Any]) -> None:
+    # One metadata key, since safetensors writes several in an order that varies.
+    metadata = {"feast_mamba": json.dumps({"format_version": FORMAT_VERSION, **notes})}
+    with whole_file(path) as draft:
+        draft.write_bytes(
+            save({name: value.detach().cpu().contiguous() for name, value in tensors.items()}, metadata)
+        )
+
+
+def _read(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            notes = json.loads(file.metadata()["feast_mamba"])
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is missing, damaged or not from feast-mamba ({error}). "
+            "Restore it, or train afresh with `snakemake --forcerun train`."
+        ) from None
+    if notes["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {notes['format_version']}, from a later release. Upgrade feast-mamba."
+        )
+    return tensors, notes

@@ -1,0 +1,156 @@
+"""The training loop. Started again, it goes on from its last checkpoint as if it had never stopped."""
+
+import logging
+import time
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from torch.utils.tensorboard import SummaryWriter
+
+from feast.data.batch import Batch, to_device
+from feast.data.loader import load_batches
+from feast.evaluation.evaluate import validate
+from feast.models.feast_mamba import Blueprint, FeastMamba
+from feast.pipeline.plan import Plan
+from feast.training import checkpoints
+from feast.training.losses import objective
+from feast.training.optimiser import learning_rate, make_optimiser
+from feast.training.runtime import start_runtime
+from feast.training.schedule import Schedule
+from preprocess.errors import InputError
+from preprocess.files import write_text
+from preprocess.progress import progress
+
+_log = logging.getLogger(__name__)
+
+
+def train(plan: Plan, threads: int) -> dict[str, Any]:
+    """Leave the weights that did best on validation in model.safetensors, and return the run's summary."""
+    run = plan.run_folder
+    write_text(run / "config.yaml", yaml.safe_dump(plan.config.model_dump(mode="json"), sort_keys=False))
+    trainer = Trainer(plan, threads)
+    trainer.fit()
+    checkpoints.save_weights(
+        run / "model.safetensors", checkpoints.load_model(checkpoints.checkpoint_path(run, "best"))
+    )
+    return {
+        "format_version": checkpoints.FORMAT_VERSION,
+        "version": version("feast-mamba"),
+        "frames": len(plan.splits["train"]),
+        "steps": trainer.progress.step,
+        "seconds": trainer.progress.seconds,
+        "device": trainer.runtime.device.type,
+        "best_epoch": trainer.progress.best_epoch,
+        "epochs": trainer.progress.epochs,
+    }
+
+
+def new_model(plan: Plan) -> FeastMamba:
+    config = plan.config
+    blueprint = Blueprint(
+        model=config.model.model_copy(update={"image_encoder": None}),  # a path has no place in the weights
+        image_architecture=plan.encoder.architecture if plan.encoder else None,
+        levels=config.voxelize.levels,
+        neighbours=config.neighbors.k,
+        features=plan.dataset.features,
+        classes=tuple(plan.dataset.class_map.names),
+    )
+    torch.manual_seed(config.train.seed)
+    return FeastMamba(blueprint, plan.encoder.weights if plan.encoder else None)
+
+
+class Trainer:
+    def __init__(self, plan: Plan, threads: int) -> None:
+        self.plan, self.settings = plan, plan.config.train
+        self.runtime = start_runtime(plan.config, threads)
+        self.store = plan.store()
+        self.schedule = Schedule(plan.splits["train"], self.settings)
+        self.model = new_model(plan).to(self.runtime.device)
+        self.optimiser = make_optimiser(self.model, self.settings)
+        self.progress = checkpoints.Progress()
+        if (last := checkpoints.checkpoint_path(plan.run_folder, "last")).exists():
+            self.progress = checkpoints.restore_checkpoint(last, self.model, self.optimiser)
+            _log.info("resuming after step %d of %d", self.progress.step, self.schedule.steps)
+        self._saved_at = time.monotonic()
+
+    def fit(self) -> None:
+        done, steps = self.progress.step, self.schedule.steps
+        batches = self.batches()
+        with (
+            SummaryWriter(self.plan.run_folder / "tensorboard", purge_step=done + 1) as curves,
+            progress("train", steps, "steps", done) as bar,
+        ):
+            while self.progress.step < steps:
+                terms = self.take_step(batches)
+                for name, value in terms.items():
+                    curves.add_scalar(f"train/{name}", value, self.progress.step)
+                bar.set_postfix(loss=terms["loss"], refresh=False)
+                bar.update()
+                if self.progress.step % self.schedule.steps_per_epoch == 0:
+                    self._end_epoch(curves)
+                elif time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes:
+                    self._save("last")
+
+    def batches(self) -> Iterator[Batch]:
+        requests = self.schedule.requests_from(self.progress.step)
+        return iter(load_batches(self.store, self.plan.config, requests, self.runtime.loader_workers))
+
+    def take_step(self, batches: Iterator[Batch]) -> dict[str, float]:
+        """One optimiser step. Returns its mean loss terms and its learning rate."""
+        step, frames = self.progress.step, self.schedule.frames_in(self.progress.step)
+        torch.manual_seed(int(np.random.default_rng([self.settings.seed, step]).integers(2**63)))
+        self.model.train()
+        means: dict[str, torch.Tensor] = {}
+        taken: list[str] = []
+        while len(taken) < frames:
+            batch = to_device(next(batches), self.runtime.device)
+            taken += batch.frame_ids
+            share = len(batch.frame_ids) / frames
+            terms = objective(self.model(batch, self.runtime.execution), batch.classes, self.plan.config.loss)
+            (terms["loss"] * share).backward()
+            means = {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
+        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip_norm, foreach=True)
+        if not (norm + means["loss"]).isfinite():
+            raise InputError(
+                f"the loss or its gradient is not finite at step {step + 1}, on {', '.join(taken)}. "
+                "The checkpoints are from before it. Lower train.lr, or look at those frames."
+            )
+        rate = learning_rate(self.settings, step, self.schedule.steps)
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate * group["lr_scale"]
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        self.progress.step += 1
+        values, sums = {name: mean.item() for name, mean in means.items()}, self.progress.epoch_sums
+        self.progress.epoch_sums = {name: sums.get(name, 0) + value for name, value in values.items()}
+        return values | {"lr": rate}
+
+    def _end_epoch(self, curves: SummaryWriter) -> None:
+        state, epoch = self.progress, self.progress.step // self.schedule.steps_per_epoch
+        record = {name: total / self.schedule.steps_per_epoch for name, total in state.epoch_sums.items()}
+        validating = epoch % self.settings.validate_every == 0 or epoch == self.settings.epochs
+        if validating:
+            scores = validate(self.model, self.plan, self.store, self.runtime)
+            for name, value in scores.items():
+                curves.add_scalar(f"val/{name}", value, state.step)
+            record |= scores
+        _log.info("epoch %d: %s", epoch, ", ".join(f"{name} {value:.4f}" for name, value in record.items()))
+        best = max((earlier.get("miou", -1) for earlier in state.epochs), default=-1)
+        state.epochs.append({"epoch": epoch, **record})
+        state.epoch_sums = {}
+        # Best before last: a stop between the two repeats this epoch and loses nothing.
+        if validating and record["miou"] >= best:
+            state.best_epoch = epoch
+            self._save("best")
+        self._save("last")
+
+    def _save(self, which: str) -> None:
+        now = time.monotonic()
+        self.progress.seconds += now - self._saved_at
+        self._saved_at = now
+        path = checkpoints.checkpoint_path(self.plan.run_folder, which)
+        checkpoints.save_checkpoint(path, self.model, self.optimiser, self.progress)

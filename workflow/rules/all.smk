@@ -1,0 +1,33 @@
+"""Each name that users type is a rule that asks for outputs. A `*_job` rule makes them, by key."""
+
+from snakemake.utils import min_version
+
+from feast.pipeline.session import JOB, Session
+
+min_version("9.13")
+
+# A cluster job reads its frozen plan, never config.yaml, which may have changed while it waited.
+if not workflow.remote_exec:
+
+    configfile: "config.yaml"
+
+
+session = Session(workflow, config)
+
+
+wildcard_constraints:
+    key="[0-9a-f]{16}",
+
+
+rule all:
+    input:
+        session.outputs("report"),
+    default_target: True
+    localrule: True
+
+
+include: "preprocess.smk"
+include: "fetch_encoder.smk"
+include: "train.smk"
+include: "evaluate.smk"
+include: "report.smk"
