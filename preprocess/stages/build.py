@@ -31,23 +31,12 @@ def build_stage(
     _log.info("%s: building %d of %d shards (%d frames)", stage, len(due), len(shards), frames)
     if not due:
         return
-    from dask import config
-    from distributed import Client, LocalCluster, as_completed
+    from distributed import as_completed
 
-    workers, processes = min(workers, len(due)), frames >= _FRAMES_WORTH_PROCESSES
+    from preprocess.stages.cluster import local_cluster
+
     with (
-        config.set({"distributed.worker.profile.enabled": False}),
-        LocalCluster(
-            n_workers=workers if processes else 1,
-            threads_per_worker=1 if processes else workers,
-            processes=processes,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=0,
-            silence_logs=logging.ERROR,
-        ) as cluster,
-        Client(cluster) as client,
+        local_cluster(min(workers, len(due)), processes=frames >= _FRAMES_WORTH_PROCESSES) as client,
         progress(stage, frames, "frames") as bar,
     ):
         tasks = [

@@ -19,13 +19,6 @@ wildcard_constraints:
     key="[0-9a-f]{16}",
 
 
-rule all:
-    input:
-        session.outputs("report"),
-    default_target: True
-    localrule: True
-
-
 include: "preprocess.smk"
 include: "fetch_encoder.smk"
 include: "train.smk"
