@@ -32,13 +32,15 @@ class BidirectionalEnhancement(nn.Module):
     def __init__(self, width: int, slots: int) -> None:
         super().__init__()
         self.from_items, self.from_regions = SlotAttention(width, slots), SlotAttention(width, 1)
+        # At the items' own scale, or training drowns the colour before it learns to use it.
+        self.norm = nn.LayerNorm(width)
 
     def forward(self, items: Tensor, regions: Tensor, pairing: Pairing) -> Tensor:
-        """The enhanced items. Cameras that see one item are averaged; an unseen item is unchanged."""
+        """What to add to each item: the mean over the cameras that see it, and zero if none does."""
         learnt = self.from_items(gather_rows(regions, pairing.regions), items, pairing.slots)
         enhanced = regions.index_add(0, pairing.regions, learnt)
         returned = self.from_regions(gather_rows(items, pairing.items), enhanced, pairing.windows)
-        return items + mean_rows(returned, pairing.items, len(items))
+        return mean_rows(self.norm(returned), pairing.items, len(items))
 
 
 class RegionLookup(nn.Module):
@@ -46,8 +48,8 @@ class RegionLookup(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.out = nn.Linear(width, width)
+        self.out = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width))
 
     def forward(self, items: Tensor, regions: Tensor, pairing: Pairing) -> Tensor:
         own = gather_rows(regions, pairing.windows[:, _OWN_REGION])
-        return items + mean_rows(self.out(own), pairing.items, len(items))
+        return mean_rows(self.out(own), pairing.items, len(items))

@@ -60,7 +60,7 @@ class FeastMamba(nn.Module):
         self.fusion = OrthogonalFusion(width, size.fused_width, with_range=settings.range_image)
         self.embed = dense(4 * size.fused_width, widths[0])
         self.unet = MambaUNet(widths, settings)
-        self.to_points = Refine(widths[0], width, 2 * widths[0])
+        self.to_points = Refine(widths[0] + (width if settings.camera else 0), width, 2 * widths[0])
         self.classify = nn.Linear(2 * widths[0], len(blueprint.classes))
 
     def forward(self, batch: Batch, execution: Execution) -> Prediction:
@@ -78,16 +78,19 @@ class FeastMamba(nn.Module):
         voxels = execution.run(
             self.voxel_encoder, self.voxel_stem(per_voxel(inputs)), tables[0], execution.backend
         )
+        seen = torch.zeros_like(voxels)
         if cameras := batch.camera_view:
             regions = execution.run(self.camera_encoder, cameras.images)
-            voxels = self.enhance_voxels(voxels, regions, cameras.voxels)
-        sources = [voxels, per_voxel(points)]
+            seen = self.enhance_voxels(voxels, regions, cameras.voxels)
+        sources = [voxels + seen, per_voxel(points)]
         if batch.range_view:
             cells = execution.run(self.range_encoder, inputs, batch.range_view.cell_to_point)
             if cameras:
-                cells = self.enhance_range(cells, regions, cameras.range_cells)
+                cells = cells + self.enhance_range(cells, regions, cameras.range_cells)
             sources.insert(1, per_voxel(gather_rows(cells, batch.range_view.point_to_cell)))
         rows = self.unet(self.embed(self.fusion(sources)), batch.levels, tables, execution)
+        if self.blueprint.model.camera:
+            rows = torch.cat([rows, seen], dim=1)
         logits = self.classify(self.to_points(rows, points, finest))
         return Prediction(logits, self.fusion.cosines(sources) if self.training else None)
 
