@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.tiny import write_dataset
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
@@ -19,3 +21,10 @@ def shared_data():
 @pytest.fixture(scope="session")
 def kitti_root(shared_data):
     return shared_data / "semantickitti"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A working folder with the tiny dataset in raw/."""
+    write_dataset(tmp_path / "raw")
+    return tmp_path

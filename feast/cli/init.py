@@ -19,5 +19,7 @@ def init_folder(folder: Path) -> None:
     if not (folder / "slurm").exists():
         (folder / "slurm").symlink_to("profiles/slurm")
     print(
-        f"Ready. Run the demo, or edit config.yaml first:\n  cd {shlex.quote(str(folder))} && snakemake --cores all"
+        "Ready. Run the demo, or edit config.yaml first:",
+        f"  cd {shlex.quote(str(folder))} && snakemake --cores all",
+        sep="\n",
     )

@@ -37,6 +37,8 @@ def resolve_configs(written: Mapping[str, Any]) -> list[Config]:
         stray = get_close_matches("preset", map(str, written), n=1)
         hint = f" (is {stray[0]} meant to be?)" if stray else ""
         raise InputError(f"the config has no preset{hint}. Choose from {', '.join(preset_names())}.")
+    # YAML reads a heading whose lines are all commented out as null.
+    written = {key: value for key, value in written.items() if value is not None or key == "preset"}
     configs = []
     for preset in _one_or_many("preset", written["preset"]):
         values = merged(_preset_values(str(preset)), {**written, "preset": preset})
@@ -57,8 +59,6 @@ def preset_names() -> list[str]:
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in overrides.items():
-        if value is None and _is_section(key):
-            continue  # a heading whose lines are all commented out
         both_sections = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
         result[key] = merged(result[key], value) if both_sections else value
     return result
@@ -72,10 +72,6 @@ def setting_fields(section: type[Settings] = Config, prefix: str = "") -> Iterat
             yield from setting_fields(field.annotation, f"{prefix}{name}.")
 
 
-def _is_section(name: str) -> bool:
-    return any(key.split(".")[-2:-1] == [name] for key, _ in setting_fields())
-
-
 def _one_or_many(key: str, value: Any) -> list[Any]:
     if value == []:
         raise InputError(f"{key} is an empty list. Give it at least one value.")
@@ -83,10 +79,8 @@ def _one_or_many(key: str, value: Any) -> list[Any]:
 
 
 def _preset_values(name: str) -> dict[str, Any]:
-    if name not in preset_names():
-        raise InputError(
-            f"preset: there is no {name!r}.{_near(name, preset_names())} Choose from {', '.join(preset_names())}."
-        )
+    if name not in (names := preset_names()):
+        raise InputError(f"preset: there is no {name!r}.{_near(name, names)} Choose from {', '.join(names)}.")
     values = read_yaml(WORKFLOW / "presets" / f"{name}.yaml")
     return merged(_preset_values(values.pop("extends")), values) if "extends" in values else values
 

@@ -40,7 +40,7 @@ class ModelSettings(Settings):
     enhancement: bool = True
     """Bidirectional enhancement. Off: a voxel or range cell just adds the image region under it."""
     orders: Annotated[tuple[Order, ...], Field(min_length=1)] = ("nearest", "next_nearest", "feature")
-    """The orders that each Mamba block scans, end to end."""
+    """What each Mamba block scans, end to end. Also `z`, `hilbert`, `serpentine` and `random`."""
     image_encoder: str | None = None
     """A timm model's name, or a folder with its config.json and model.safetensors. Unset: the size's."""
     pretrained: bool = True

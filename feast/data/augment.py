@@ -1,4 +1,4 @@
-"""Augmentation that leaves the cached indices valid: points keep their rows, and pixels move with the image."""
+"""Augmentation that keeps the cached indices valid: points keep their rows; pixels move with the image."""
 
 from dataclasses import replace
 

@@ -52,7 +52,9 @@ def _levels(
     for number, (level, table) in enumerate(
         zip(frame.load(VOXELIZE).levels, frame.load(NEIGHBORS).tables, strict=True)
     ):
-        rows = {name: _indices(cached[name][number]) for name in cached if name in config.model.orders}
+        rows: dict[str, Tensor] = {
+            name: _indices(cached[name][number]) for name in cached if name in config.model.orders
+        }
         if "random" in config.model.orders:
             rows["random"] = _indices((random or np.random.default_rng(len(table))).permutation(len(table)))
         offsets = finer - level.centroids.take(level.from_finer, axis=0)

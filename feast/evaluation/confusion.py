@@ -22,7 +22,7 @@ class Confusion:
         self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
 
     def summary(self) -> dict[str, float]:
-        """`miou` counts a class that never occurs as 0. `miou_present` and `macc` average the true classes."""
+        """`miou` counts an absent class as 0. `miou_present` and `macc` average the classes present."""
         hits, points = self.counts.diagonal(), self.counts.sum(axis=1)
         present = max(np.count_nonzero(points), 1)
         return {

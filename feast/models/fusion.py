@@ -25,7 +25,7 @@ def _projection(in_width: int, out_width: int) -> nn.Sequential:
 
 
 class OrthogonalFusion(nn.Module):
-    """Voxel and range features go to D each and point features to 2D. Without a range image, voxels go to 2D."""
+    """Voxel and range features go to D each, points to 2D. Without a range image, voxels go to 2D."""
 
     def __init__(self, width: int, fused_width: int, *, with_range: bool) -> None:
         super().__init__()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import timm
 import torch
@@ -40,7 +41,7 @@ class CameraEncoder(nn.Module):
         super().__init__()
         source = {"file": str(weights), "url": "", "hf_hub_id": "", "custom_load": False} if weights else {}
         try:
-            self.backbone = timm.create_model(
+            self.backbone: Any = timm.create_model(
                 architecture, pretrained=bool(weights), features_only=True, pretrained_cfg_overlay=source
             )
         except (RuntimeError, SafetensorError) as error:
@@ -56,8 +57,8 @@ class CameraEncoder(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(self.backbone.pretrained_cfg[name]))
 
     def forward(self, images: Sequence[Tensor]) -> Tensor:
-        """Regions [R, width], image by image. Only equal sizes share a pass, so none is padded to fit another."""
-        regions = {}
+        """Regions [R, width], image by image. Only equal sizes share a pass: none is padded to fit."""
+        regions: dict[int, Tensor] = {}
         for shape in dict.fromkeys(image.shape for image in images):
             alike = [number for number, image in enumerate(images) if image.shape == shape]
             regions.update(
@@ -111,7 +112,7 @@ class RangeEncoder(nn.Module):
         self.neck = TopDownNeck(widths, width)
 
     def forward(self, points: Tensor, cell_to_point: Tensor) -> Tensor:
-        """Cells [clouds * height * width, width] from points [N, in_width]. An extra channel marks filled cells."""
+        """A row for each cell, from points [N, in_width]. An extra channel marks the filled cells."""
         image = gather_rows(functional.pad(points, (0, 1), value=1), cell_to_point).permute(0, 3, 1, 2)
         maps = []
         for stage in self.stages:

@@ -11,7 +11,7 @@ from feast.models.mamba import Route
 
 
 def feature_order(rows: Tensor) -> Tensor:
-    """One cloud's rows by ascending cosine similarity to their mean. The mean's own length does not matter."""
+    """One cloud's rows by ascending cosine similarity to their mean."""
     return torch.argsort(rows @ rows.mean(dim=0) / rows.norm(dim=1).clamp_min(1e-12), stable=True)
 
 

@@ -27,7 +27,8 @@ from preprocess.files import point_link, write_text
 # -P keeps the working folder, which may hold a user's own preprocess.py, off the import path.
 JOB = (
     shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}")
-    + " -P -m feast.pipeline.job {params.step} {wildcards.key} {threads} -- {output:q} 2>&1 | tee -a -- {log:q}"
+    + " -P -m feast.pipeline.job {params.step} {wildcards.key} {threads} -- {output:q}"
+    + " 2>&1 | tee -a -- {log:q}"
 )
 
 

@@ -55,7 +55,7 @@ def save_checkpoint(
 
 
 def load_model(path: Path) -> FeastMamba:
-    """The network in a run's model.safetensors or in one of its checkpoints, on the CPU, ready to evaluate."""
+    """The network in a run's model.safetensors or in a checkpoint, on the CPU, ready to evaluate."""
     tensors, notes = _read(path)
     model = FeastMamba(Blueprint.model_validate(notes["blueprint"]))
     model.load_state_dict(_weights(tensors))

@@ -14,7 +14,7 @@ from preprocess.arrays import Array
 FORMAT_VERSION = 1
 CHECKSUM_BYTES = 4
 INDEX_DTYPE = np.dtype("<u8")  # a shard file ends with the offset and length of each chunk
-_COMPRESSOR, _LEVEL = "zstd", 1
+_COMPRESSOR, _LEVEL, _BLOCK_BYTES = "zstd", 1, 1 << 20
 
 blosc.use_threads = False  # its shared thread pool takes a global lock and does not survive a fork
 
@@ -32,7 +32,7 @@ def array_metadata(shape: tuple[int, ...], dtype: np.dtype, rows: int, chunks: i
         "clevel": _LEVEL,
         "shuffle": "shuffle",
         "typesize": dtype.itemsize,
-        "blocksize": 0,
+        "blocksize": _BLOCK_BYTES,
     }
     sharding = {
         "chunk_shape": [rows, *shape[1:]],
@@ -63,7 +63,12 @@ def data_file_name(dimensions: int) -> str:
 
 def encode_chunk(columns: Array) -> bytes:
     compressed = blosc.compress(
-        columns.reshape(-1).view(np.uint8), _COMPRESSOR.encode(), _LEVEL, blosc.SHUFFLE, 0, columns.itemsize
+        columns.reshape(-1).view(np.uint8),
+        _COMPRESSOR.encode(),
+        _LEVEL,
+        blosc.SHUFFLE,
+        _BLOCK_BYTES,
+        columns.itemsize,
     )
     return with_checksum(compressed)
 

@@ -105,7 +105,7 @@ class SemanticKitti(Dataset):
         chosen, missing = {}, []
         for split, official in OFFICIAL.items():
             named = getattr(self.settings.splits, split)
-            frames = set()
+            frames: set[tuple[str, str]] = set()
             for sequence, stem in map(parse_member, named or official):
                 if sequence not in listings:
                     listings[sequence] = SequenceListing(inventory, f"{folder}/{sequence}")

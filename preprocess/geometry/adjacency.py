@@ -12,7 +12,7 @@ _STEPS = np.stack(np.unravel_index(np.arange(TAPS), (3, 3, 3)), axis=1) - 1
 
 
 def adjacency_tables(voxels: Voxels) -> list[Int32]:
-    """A table [V, 27] a level. A neighbour is a child of a neighbour of the parent, so only the top searches."""
+    """[V, 27] a level. A neighbour is a child of the parent's neighbour, so only the top level searches."""
     tables = [_search(voxels.levels[-1].cells)]
     for level, coarser in zip(voxels.levels[-2::-1], voxels.levels[:0:-1], strict=True):
         tables.append(_refine(level, coarser, tables[-1]))

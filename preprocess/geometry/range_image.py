@@ -1,4 +1,4 @@
-"""Spherical projection about the cloud's origin. Row 0 is the top; azimuth falls from +180° with the column."""
+"""Spherical projection about the origin. Row 0 is the top; azimuth falls from +180° with the column."""
 
 from dataclasses import dataclass
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from preprocess.arrays import Array, Int32
+from preprocess.arrays import Array, Float32, Int32
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
 from preprocess.geometry.adjacency import adjacency_tables, fold_table, unfold_table
 from preprocess.geometry.nearest import nearest_neighbours
@@ -26,6 +26,7 @@ class NeighborSettings(Settings):
 @dataclass(frozen=True)
 class Neighbours:
     entry: Entry
+    centroids: Float32  # of the finest voxels
 
     @cached_property
     def tables(self) -> list[Int32]:
@@ -37,12 +38,23 @@ class Neighbours:
 
     def nearest(self, voxels: Array) -> Int32:
         """[len(voxels), k] other finest voxels, the nearest first; -1 where the cloud has too few."""
-        steps = self._nearest_steps[voxels]
-        return np.where(steps == 0, -1, voxels[:, None] + steps).astype(np.int32)
+        gaps = self._gaps[voxels]
+        others = np.where(gaps == 0, -1, voxels[:, None] + gaps.cumsum(axis=1))
+        offsets = self.centroids.take(others, axis=0) - self.centroids[voxels, None].astype(np.float64)
+        distances = np.where(others < 0, np.inf, np.square(offsets).sum(axis=2))
+        return np.take_along_axis(others, distances.argsort(axis=1, kind="stable"), axis=1).astype(np.int32)
 
     @cached_property
-    def _nearest_steps(self) -> Int32:
+    def _gaps(self) -> Int32:
         return self.entry.read("nearest")
+
+
+def _as_gaps(nearest: Int32) -> Int32:
+    """In row order the steps are small, and compress to a third of what they do in order of distance."""
+    ascending = np.sort(nearest.view(np.uint32), axis=1).view(np.int32)  # -1 goes last
+    gaps = np.diff(ascending, axis=1, prepend=np.arange(len(nearest), dtype=np.int32)[:, None])
+    gaps[ascending < 0] = 0
+    return gaps
 
 
 def _compute(frame: Frame, settings: NeighborSettings) -> NewEntry:
@@ -50,7 +62,7 @@ def _compute(frame: Frame, settings: NeighborSettings) -> NewEntry:
     nearest = nearest_neighbours(voxels.levels[0].centroids, settings.k)
     arrays = {
         "adjacent": np.concatenate([fold_table(table) for table in adjacency_tables(voxels)]),
-        "nearest": np.where(nearest < 0, 0, nearest - np.arange(len(nearest), dtype=np.int32)[:, None]),
+        "nearest": _as_gaps(nearest),
     }
     return NewEntry(arrays, {"voxels": voxels.sizes.tolist()})
 
@@ -65,8 +77,10 @@ NEIGHBORS = Stage(
             "neighbour's row minus own row, 0 if none, for taps 14 to 26 of (dx+1)*9 + (dy+1)*3 + (dz+1); "
             "level after level, as facts.voxels counts them",
         ),
-        "nearest": ArraySpec(("voxel", "rank"), "row of the nearest other voxels minus own row, 0 if none"),
+        "nearest": ArraySpec(
+            ("voxel", "neighbour"), "the k nearest other voxels, ascending: own row + cumsum; 0 is none"
+        ),
     },
     compute=_compute,
-    decode=lambda entry, _: Neighbours(entry),
+    decode=lambda entry, frame: Neighbours(entry, frame.load(VOXELIZE).levels[0].centroids),
 )

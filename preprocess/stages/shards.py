@@ -34,7 +34,9 @@ def plan_shards(
     for (group, block), members in groupby(ordered, lambda raw: (raw.group, raw.number // frames_per_shard)):
         shard = Shard(f"{group}-{block * frames_per_shard:06}", list(members), {})
         for name, stage in STAGES.items():
-            sources = [shard.keys[source.name] for source in stage.reads] or [reader, shard.frames]
+            sources = (
+                [shard.keys[source.name] for source in stage.reads] if stage.reads else [reader, shard.frames]
+            )
             shard.keys[name] = key_of(name, stage.version, described[name], sources)
         shards.append(shard)
     return shards

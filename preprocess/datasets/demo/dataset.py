@@ -38,8 +38,13 @@ class DemoStreets(Dataset):
         street, stem = frame.id.split("/")
         folder = self.cache_root / "demo" / self._generator / "dataset" / "sequences" / street
         if not folder.exists():
-            from preprocess.datasets.demo.write import write_street  # Open3D is slow to load
-
+            try:
+                from preprocess.datasets.demo.write import write_street  # Open3D is slow to load
+            except ImportError as error:
+                raise InputError(
+                    f"the demo needs Open3D, which does not load ({error}). "
+                    "On Debian or Ubuntu, run: sudo apt-get install libusb-1.0-0 libegl1 libgl1"
+                ) from None
             with whole_folder(folder, replace=False) as draft:
                 write_street(draft, int(street), FRAMES_PER_STREET)
         return read_frame(folder, stem, dict.fromkeys(frame.digests), self.class_map)
@@ -51,7 +56,7 @@ class DemoStreets(Dataset):
 
     def _frames(self, members: tuple[str, ...] | list[str]) -> list[RawFrame]:
         roles = ("scan", "labels", "image", "calibration") if self.settings.images else ("scan", "labels")
-        frames = set()
+        frames: set[tuple[str, int]] = set()
         for member in members:
             street, stem = parse_member(member)
             if not street.isdecimal() or int(stem or 0) >= FRAMES_PER_STREET:

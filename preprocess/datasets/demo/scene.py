@@ -30,11 +30,15 @@ class Scene:
         self._solid_of_triangle = np.repeat(np.arange(len(meshes)), [len(mesh.triangles) for mesh in meshes])
         # One thread: the workflow decides how many cores a job gets.
         self._raycaster = open3d.t.geometry.RaycastingScene(nthreads=1)
-        self._raycaster.add_triangles(vertices.astype(np.float32), triangles.astype(np.uint32))
+        self._raycaster.add_triangles(
+            open3d.core.Tensor(vertices.astype(np.float32)), open3d.core.Tensor(triangles.astype(np.uint32))
+        )
 
     def cast(self, origins: Float64, directions: Float64) -> Hits:
         """`origins` and `directions` broadcast to [N, 3], in the street's frame."""
         rays = np.concatenate(np.broadcast_arrays(origins, directions), axis=1, dtype=np.float32)
         found = self._raycaster.cast_rays(open3d.core.Tensor.from_numpy(rays), nthreads=1)
-        solids = self._solid_of_triangle.take(found["primitive_ids"].numpy(), mode="clip")
+        solids = self._solid_of_triangle.take(
+            np.asarray(found["primitive_ids"].numpy(), np.int64), mode="clip"
+        )
         return Hits(found["t_hit"].numpy(), solids, found["primitive_normals"].numpy())

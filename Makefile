@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+OPEN3D_LIBRARIES := libusb-1.0-0 libegl1 libgl1
+
+.PHONY: demo test lint install
+
+# The demo ignores config.yaml, which may describe your own data by now.
+demo: install
+	$(BIN)/snakemake --cores all --configfile workflow/project/config.yaml --replace-workflow-config
+	@echo "Open results/latest/report.html"
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: .venv/installed .venv/open3d-loads
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@
+
+# Open3D needs these system libraries even without a screen.
+.venv/open3d-loads: | .venv/installed
+	@$(BIN)/python -c 'import open3d' 2>/dev/null \
+	  || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq -y $(OPEN3D_LIBRARIES); } \
+	  || { echo "Open3D does not load. Run: sudo apt-get install $(OPEN3D_LIBRARIES)"; exit 1; }
+	$(BIN)/python -c 'import open3d'
+	touch $@

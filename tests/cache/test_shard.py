@@ -1,0 +1,82 @@
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from preprocess.cache.entry import ArraySpec, NewEntry
+from preprocess.cache.reader import ShardReader
+from preprocess.cache.writer import write_shard
+from preprocess.errors import InputError
+
+SPECS = {"xyz": ArraySpec(("point", "axis"), "places"), "flag": ArraySpec(("point",), "flags")}
+
+
+def entries(lengths):
+    random = np.random.default_rng(0)
+    return [
+        (
+            f"f{place}",
+            NewEntry({"xyz": random.random((n, 3), np.float32), "flag": random.random(n) < 0.5}, {"n": n}),
+        )
+        for place, n in enumerate(lengths)
+    ]
+
+
+@given(st.lists(st.sampled_from([0, 1, 5, 16383, 16384, 16385, 40000]), min_size=1, max_size=4))
+def test_our_reader_and_zarr_both_read_what_was_written(lengths):
+    with tempfile.TemporaryDirectory() as folder:
+        path, written = Path(folder) / "shard.zarr", entries(lengths)
+        write_shard(path, SPECS, written, {"stage": "test"})
+        reader, group = ShardReader(path), zarr.open_group(path, mode="r")
+        for place, (frame_id, entry) in enumerate(written):
+            assert reader.entry(frame_id).facts == entry.facts
+            for name, rows in entry.arrays.items():
+                start, stop = group[name].attrs["offsets"][place : place + 2]
+                np.testing.assert_array_equal(group[name][start:stop], rows)
+                np.testing.assert_array_equal(reader.entry(frame_id).read(name), rows)
+                np.testing.assert_array_equal(reader.entry(frame_id).read(name, 3, 16390), rows[3:16390])
+
+
+def test_xarray_opens_a_shard(tmp_path):
+    written = entries([10, 20000])
+    write_shard(tmp_path / "s.zarr", SPECS, written, {"stage": "test"})
+    opened = xarray.open_zarr(tmp_path / "s.zarr", consolidated=False, chunks=None)
+    assert dict(opened.sizes) == {"point": 20010, "axis": 3}
+    np.testing.assert_array_equal(opened["xyz"][10:], written[1][1].arrays["xyz"])
+
+
+@pytest.mark.parametrize("damage", ["flipped", "truncated", "emptied", "deleted"])
+def test_damage_is_an_error_and_never_zeros(tmp_path, damage):
+    write_shard(tmp_path / "s.zarr", SPECS, entries([20000]), {})
+    file = tmp_path / "s.zarr/xyz/c.0.0"
+    stored = bytearray(file.read_bytes())
+    stored[100] ^= damage == "flipped"
+    file.write_bytes({"truncated": stored[:-9], "emptied": b""}.get(damage, stored))
+    if damage == "deleted":
+        file.unlink()
+    with pytest.raises(InputError, match=r"xyz is missing or damaged.*Delete .*s\.zarr"):
+        ShardReader(tmp_path / "s.zarr").entry("f0").read("xyz")
+
+
+def test_a_failed_rewrite_leaves_the_former_shard_and_nothing_else(tmp_path):
+    def failing():
+        yield from entries([7])
+        raise OSError("disk full")
+
+    write_shard(tmp_path / "s.zarr", SPECS, entries([5]), {})
+    with pytest.raises(OSError, match="disk full"):
+        write_shard(tmp_path / "s.zarr", SPECS, failing(), {}, replace=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["s.zarr"]
+    assert len(ShardReader(tmp_path / "s.zarr").entry("f0").read("xyz")) == 5
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "zarr.json").write_text(json.dumps({"attributes": {"format_version": 99}}))
+    with pytest.raises(InputError, match="Upgrade"):
+        ShardReader(tmp_path)

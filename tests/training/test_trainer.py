@@ -1,0 +1,92 @@
+import shutil
+from itertools import islice
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from feast.config.training import TrainSettings
+from feast.training import trainer
+from feast.training.checkpoints import checkpoint_path, load_model
+from feast.training.losses import objective
+from feast.training.optimiser import learning_rate
+from feast.training.schedule import Schedule
+from feast.training.trainer import Trainer, new_model, train
+from preprocess.errors import InputError
+from tests.tiny import built
+
+
+def last_weights(plan):
+    return load_model(checkpoint_path(plan.run_folder, "last")).state_dict()
+
+
+def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
+    plan = built(folder, train={"epochs": 8, "lr": 0.01, "validate_every": 3})
+    shutil.rmtree(folder / "raw")
+    summary = train(plan, threads=1)
+    validated = {record["epoch"]: record for record in summary["epochs"] if "miou" in record}
+    assert list(validated) == [3, 6, 8] and validated[8]["oa"] > 0.9
+    assert validated[summary["best_epoch"]]["miou"] == max(record["miou"] for record in validated.values())
+    kept, best = plan.run_folder / "model.safetensors", checkpoint_path(plan.run_folder, "best")
+    torch.testing.assert_close(load_model(kept).state_dict(), load_model(best).state_dict(), atol=0, rtol=0)
+    curves = EventAccumulator(str(plan.run_folder / "tensorboard")).Reload()
+    assert [event.step for event in curves.Scalars("val/miou")] == [15, 30, 40]
+
+
+def test_a_resumed_run_ends_with_the_same_weights(folder, monkeypatch):
+    recipe = {"epochs": 2, "accumulate": 2, "save_minutes": 0}
+    whole = built(folder, train=recipe)
+    summary = train(whole, threads=2)
+    broken = built(folder, train=recipe | {"loader_workers": 1}, results={"root": str(folder / "other")})
+    take_step = Trainer.take_step
+
+    def stop_in_the_second_epoch(self, batches):
+        if self.progress.step == 4:
+            raise KeyboardInterrupt
+        return take_step(self, batches)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "take_step", stop_in_the_second_epoch)
+        train(broken, threads=2)
+    assert Trainer(broken, threads=2).progress.step == 4
+    assert train(broken, threads=2)["epochs"] == summary["epochs"]
+    torch.testing.assert_close(last_weights(broken), last_weights(whole), atol=0, rtol=0)
+
+
+def test_accumulation_averages_the_gradients(folder, monkeypatch):
+    plan = built(folder, model={"drop_path": 0}, train={"accumulate": 3, "clip_norm": 1e9})
+    running = Trainer(plan, threads=1)
+    batches, model = list(islice(running.batches(), 3)), new_model(plan)
+    losses = [
+        objective(model(one, running.runtime.execution), one.classes, plan.config.loss) for one in batches
+    ]
+    (sum(terms["loss"] for terms in losses) / 3).backward()
+    monkeypatch.setattr(running.optimiser, "zero_grad", lambda: None)
+    running.take_step(iter(batches))
+    torch.testing.assert_close(running.model.classify.weight.grad, model.classify.weight.grad)
+
+
+def test_a_loss_that_is_not_finite_stops_before_the_weights(folder, monkeypatch):
+    running = Trainer(built(folder), threads=1)
+    monkeypatch.setattr(
+        trainer, "objective", lambda prediction, *_: {"loss": prediction.logits.sum() * torch.nan}
+    )
+    with pytest.raises(InputError, match=r"not finite at step 1, on 0\d/00000\d"):
+        running.fit()
+    assert all(parameter.isfinite().all() for parameter in running.model.parameters())
+
+
+def test_every_epoch_takes_each_frame_once_from_any_step():
+    schedule = Schedule(list("abcdefg"), TrainSettings(epochs=2, batch_size=2, accumulate=2))
+    requests = list(schedule.requests_from(0))
+    assert [schedule.frames_in(step) for step in range(schedule.steps)] == [4, 3, 4, 3]
+    for epoch in (0, 1):
+        assert sorted(name for one in requests if one.epoch == epoch for name in one.frame_ids) == list(
+            "abcdefg"
+        )
+    assert list(schedule.requests_from(3)) == requests[6:]
+
+
+def test_the_rate_warms_up_and_then_follows_a_cosine():
+    rates = [learning_rate(TrainSettings(lr=1, warmup=0.2), step, 100) for step in (0, 10, 20, 60, 100)]
+    assert rates == pytest.approx([0.1, 0.55, 1, 0.5005, 0.001])
