@@ -5,4 +5,6 @@ _LINE = "{desc}: {n_fmt}/{total_fmt} {unit} [{elapsed}, {remaining} left{postfix
 
 def progress(task: str, total: int, unit: str, done: int = 0) -> tqdm:
     """A counter that prints whole lines, which read as well in a log file as on a terminal."""
-    return tqdm(desc=task, total=total, unit=unit, initial=done, mininterval=10, delay=5, bar_format=_LINE)
+    return tqdm(
+        desc=task, total=total, unit=unit, initial=done, mininterval=10, miniters=1, delay=5, bar_format=_LINE
+    )

@@ -41,20 +41,21 @@ class CameraEncoder(nn.Module):
         super().__init__()
         source = {"file": str(weights), "url": "", "hf_hub_id": "", "custom_load": False} if weights else {}
         try:
-            self.backbone: Any = timm.create_model(
+            backbone: Any = timm.create_model(
                 architecture, pretrained=bool(weights), features_only=True, pretrained_cfg_overlay=source
             )
         except (RuntimeError, SafetensorError) as error:
             raise InputError(
                 f"model.image_encoder: {architecture} cannot be built from {weights or 'its name'}: {error}"
             ) from None
-        strides = self.backbone.feature_info.reduction()
+        self.backbone = backbone
+        strides = backbone.feature_info.reduction()
         if stride not in strides:
             raise InputError(f"model.image_stride is {stride}, but {architecture} has strides {strides}.")
         self.stride, self.first_map, self.coarsest = stride, strides.index(stride), max(strides)
-        self.neck = TopDownNeck(self.backbone.feature_info.channels()[self.first_map :], width)
+        self.neck = TopDownNeck(backbone.feature_info.channels()[self.first_map :], width)
         for name in ("mean", "std"):
-            self.register_buffer(name, 255 * torch.tensor(self.backbone.pretrained_cfg[name]))
+            self.register_buffer(name, 255 * torch.tensor(backbone.pretrained_cfg[name]))
 
     def forward(self, images: Sequence[Tensor]) -> Tensor:
         """Regions [R, width], image by image. Only equal sizes share a pass: none is padded to fit."""

@@ -31,7 +31,8 @@ class Scene:
         # One thread: the workflow decides how many cores a job gets.
         self._raycaster = open3d.t.geometry.RaycastingScene(nthreads=1)
         self._raycaster.add_triangles(
-            open3d.core.Tensor(vertices.astype(np.float32)), open3d.core.Tensor(triangles.astype(np.uint32))
+            open3d.core.Tensor.from_numpy(vertices.astype(np.float32)),
+            open3d.core.Tensor.from_numpy(triangles.astype(np.uint32)),
         )
 
     def cast(self, origins: Float64, directions: Float64) -> Hits:
