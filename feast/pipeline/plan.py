@@ -69,10 +69,9 @@ class Plan:
 def make_plan(config: Config) -> Plan:
     encoder = locate_encoder(config)
     dataset = open_dataset(config.dataset, config.cache.root)
-    survey = dataset.survey(needs_images=config.model.camera)
-    reader = [config.dataset.name, list(dataset.class_map.ids.items()), dataset.class_map.ignored_ids]
+    survey = dataset.survey(("train", "val"), needs_images=config.model.camera)
     frames = (frame for members in survey.splits.values() for frame in members)
-    shards = plan_shards(frames, config.cache.frames_per_shard, reader, config.stage_settings)
+    shards = plan_shards(frames, config.cache.frames_per_shard, dataset.identity, config.stage_settings)
     splits = {split: [frame.id for frame in members] for split, members in survey.splits.items()}
     run_key = key_of(
         config.model.model_dump(exclude={"image_encoder"}),

@@ -104,6 +104,10 @@ class Trainer:
         step, frames = self.progress.step, self.schedule.frames_in(self.progress.step)
         torch.manual_seed(int(np.random.default_rng([self.settings.seed, step]).integers(2**63)))
         self.model.train()
+        # Until there are ten, the norms average all steps, so that a short run forgets their arbitrary start.
+        for module in self.model.modules():
+            if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+                module.momentum = max(0.1, 1 / (step + 1))
         means: dict[str, torch.Tensor] = {}
         taken: list[str] = []
         while len(taken) < frames:

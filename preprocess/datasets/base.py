@@ -1,15 +1,16 @@
 """What a source of labelled clouds provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt
 
-from preprocess.arrays import Array, Float32
+from preprocess.arrays import Array, Float32, Float64
 from preprocess.errors import InputError
 from preprocess.geometry.projection import Camera
 from preprocess.settings import Folder, Settings
@@ -27,9 +28,11 @@ class Splits(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     train: Members | None = None
-    """Sequences (`"00"`) or frames (`00/000123`) to train on. Unset: the official split."""
+    """Frames to train on: IDs (`00/000123`) or their leading parts (`"00"`). Unset: the official split."""
     val: Members | None = None
-    """Sequences or frames to validate and evaluate on. Unset: the official split."""
+    """Frames to validate and evaluate on."""
+    test: Members | None = None
+    """Frames for `submission`. Where a benchmark has no validation split, another name for `val`."""
 
 
 class DatasetSettings(Settings):
@@ -42,6 +45,10 @@ class DatasetSettings(Settings):
     """Run on what is there when part of a split is missing. The report says so."""
     images: bool = True
     """Cache the camera images, where there are any."""
+    images_per_room: PositiveInt = 8
+    """Rooms keep this many images, chosen to cover the most points."""
+    fold: Annotated[int, Field(ge=1)] | None = None
+    """Which fold of a cross-validated benchmark is held out. A list makes a run for each."""
     rescan: bool = True
     """Look for changed raw files at each start. Turn off where listing them is slow."""
 
@@ -91,9 +98,24 @@ class Survey:
 
 
 @dataclass(frozen=True)
+class DepthFile:
+    """Depth along the camera's axis, seen from its photo's pose."""
+
+    encoded: bytes  # a 16-bit PNG; 0 is no measurement
+    intrinsics: Float64  # [3, 3]
+    units_per_metre: float
+
+
+@dataclass(frozen=True)
 class Photo:
     camera: Camera
     encoded: bytes  # the image file as it came
+    depth: DepthFile | None = None
+
+
+# A scan has its sensor at the origin. A room is in any frame, and an object in any unit.
+Kind = Literal["scan", "room", "object"]
+Task = Literal["scenes", "classification", "parts"]
 
 
 @dataclass(frozen=True)
@@ -101,23 +123,67 @@ class Capture:
     """One frame, in the file's point order."""
 
     points: Float32  # [N, 3 + F] x, y, z in metres with z up, then the features
-    classes: Array  # [N] int16; IGNORED where unlabelled
+    classes: Array  # [N] int16; IGNORED where unlabelled. In classification, the object's class throughout
     photos: tuple[Photo, ...]
     source: Path  # for messages
+    kind: Kind = "scan"
+    category: int = 0  # in part segmentation: a place in `Dataset.categories`
+
+
+@dataclass(frozen=True)
+class PublishedScore:
+    method: str
+    source: str
+    scores: dict[str, float]  # fractions, named as in metrics.json
+
+
+# Features with these names are turned or recoloured by augmentation. Colours lie in [0, 1].
+COLOUR, NORMAL = ("red", "green", "blue"), ("normal_x", "normal_y", "normal_z")
 
 
 class Dataset(ABC):
     class_map: ClassVar[ClassMap]
     features: ClassVar[tuple[str, ...]]
+    task: ClassVar[Task] = "scenes"
+    categories: ClassVar[Mapping[str, range]] = {}  # in part segmentation: each category's classes
     simulated: ClassVar[bool] = False
+    has_validation: ClassVar[bool] = True  # if not, "val" is the benchmark's test split
+    has_submission: ClassVar[bool] = False
+    folds: ClassVar[int] = 0
+    # The official evaluator's rules: whether a class that is neither true nor predicted counts as an IoU
+    # of 0, and whether a point may be left without a label
+    scores_empty_classes: ClassVar[bool] = True
+    allows_no_label: ClassVar[bool] = True
 
     def __init__(self, settings: DatasetSettings, cache_root: Path) -> None:
         self.settings = settings
         self.cache_root = cache_root
 
+    @property
+    def root(self) -> Path:
+        if self.settings.root is None:
+            raise InputError("dataset.root is not set. Set it to the folder that holds the download.")
+        return self.settings.root
+
+    @property
+    def identity(self) -> object:
+        """A JSON value for whatever, besides a frame's digests, decides what `read` returns."""
+        return [self.settings.name, list(self.class_map.ids.items()), self.class_map.ignored_ids]
+
+    @property
+    def published(self) -> Sequence[PublishedScore]:
+        """Others' scores on the official "val" split."""
+        return ()
+
     @abstractmethod
-    def survey(self, *, needs_images: bool) -> Survey:
-        """List the configured frames, and refuse every fault that shows without decoding them."""
+    def survey(self, splits: Sequence[str], *, needs_images: bool) -> Survey:
+        """List the frames of these splits, and refuse every fault that shows without decoding them."""
 
     @abstractmethod
     def read(self, frame: RawFrame) -> Capture: ...
+
+    def write_submission(
+        self, archive: ZipFile, labels: Iterable[tuple[str, Array]], *, uses_camera: bool
+    ) -> None:
+        """`labels` gives each test frame's ID and predicted ids, in the file's point order."""
+        raise NotImplementedError

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, read_raw
-from preprocess.datasets.base import Capture, ClassMap, Photo
+from preprocess.datasets.base import IGNORED, Capture, ClassMap, Photo
 from preprocess.datasets.kitti_calibration import parse_camera
 from preprocess.errors import InputError
 from preprocess.images import decode_image
@@ -32,15 +32,17 @@ class SequenceListing:
     def stems(self) -> list[str]:
         return sorted(self._files["scan"])
 
-    def files(self, stem: str, *, wants_images: bool, needs_images: bool) -> dict[str, tuple[str, str]]:
+    def files(
+        self, stem: str, *, labelled: bool, wants_images: bool, needs_images: bool
+    ) -> dict[str, tuple[str, str]]:
         """A checked frame's (folder, name) by role."""
-        roles = ["scan", "labels"]
+        roles = ["scan", "labels"] if labelled else ["scan"]
         if needs_images or (wants_images and stem in self._files["image"]):
             roles.append("image")
         for role in roles[1:]:
             if stem not in self._files[role]:
                 raise InputError(f"{self._path(role, stem)} is missing. {_ARCHIVES[role]}")
-        self._check_sizes(stem)
+        self._check_sizes(stem, labelled)
         files = {role: (f"{self.folder}/{_PARTS[role][0]}", stem + _PARTS[role][1]) for role in roles}
         if "image" in files:
             self._check_calibration()
@@ -54,8 +56,8 @@ class SequenceListing:
     def _path(self, role: str, stem: str) -> Path:
         return part_path(self.inventory.root / self.folder, role, stem)
 
-    def _check_sizes(self, stem: str) -> None:
-        size, label_size = self._files["scan"][stem], self._files["labels"][stem]
+    def _check_sizes(self, stem: str, labelled: bool) -> None:
+        size, label_size = self._files["scan"][stem], self._files["labels"].get(stem, 0)
         if not stem.isdecimal():
             fault = "is not named by a frame number. Rename it or move it away"
         elif size == 0:
@@ -64,7 +66,7 @@ class SequenceListing:
             fault = f"is truncated: {size} bytes is not a whole number of 16-byte points. Download it again"
         elif size > POINT_LIMIT * POINT_BYTES:
             fault = f"holds more than {POINT_LIMIT:,} points. Split it"
-        elif size // POINT_BYTES * LABEL_BYTES != label_size:
+        elif labelled and size // POINT_BYTES * LABEL_BYTES != label_size:
             fault = (
                 f"has {size // POINT_BYTES} points, but {self._path('labels', stem)} has "
                 f"{label_size / LABEL_BYTES:.10g} labels. One is truncated or misplaced: download both again"
@@ -96,7 +98,10 @@ def read_frame(folder: Path, stem: str, digests: Mapping[str, str | None], class
     paths = {role: part_path(folder, role, stem) for role in digests}
     content = {role: read_raw(paths[role], digest) for role, digest in digests.items()}
     points = np.frombuffer(content["scan"], "<f4").reshape(-1, 4)
-    raw_ids = np.frombuffer(content["labels"], "<u4") & 0xFFFF  # the high bits are the instance
+    classes = np.full(len(points), IGNORED, np.int16)
+    if "labels" in content:
+        raw_ids = np.frombuffer(content["labels"], "<u4") & 0xFFFF  # the high bits are the instance
+        classes = class_map.to_classes(raw_ids, paths["labels"])
     photos = []
     if "image" in content:
         try:
@@ -105,4 +110,4 @@ def read_frame(folder: Path, stem: str, digests: Mapping[str, str | None], class
             raise InputError(f"{paths['image']} is not a whole image. Download it again.") from None
         camera = parse_camera(content["calibration"], paths["calibration"], (width, height))
         photos.append(Photo(camera, content["image"]))
-    return Capture(points, class_map.to_classes(raw_ids, paths["labels"]), tuple(photos), paths["scan"])
+    return Capture(points, classes, tuple(photos), paths["scan"])

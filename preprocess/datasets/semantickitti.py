@@ -1,10 +1,14 @@
 """SemanticKITTI (Behley et al., ICCV 2019) with KITTI's left colour camera."""
 
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from functools import cache
+from zipfile import ZipFile
 
+from preprocess.arrays import Array
 from preprocess.cache.inventory import Inventory
-from preprocess.datasets.base import Capture, ClassMap, Dataset, RawFrame, Survey
+from preprocess.datasets.base import Capture, ClassMap, Dataset, PublishedScore, RawFrame, Survey
 from preprocess.datasets.kitti_sequence import SequenceListing, read_frame
+from preprocess.datasets.splits import select_frames, under
 from preprocess.errors import InputError
 
 CLASS_MAP = ClassMap(
@@ -39,106 +43,85 @@ OFFICIAL = {
         **{"05": 2761, "06": 1101, "07": 1101, "09": 1591, "10": 1201},
     },
     "val": {"08": 4071},
+    "test": {
+        **{"11": 921, "12": 1061, "13": 3281, "14": 631, "15": 1901, "16": 1731},
+        **{"17": 491, "18": 1801, "19": 4981, "20": 831, "21": 2721},
+    },
 }
 
 
-def parse_member(member: str) -> tuple[str, str | None]:
-    """(sequence, frame stem or None). YAML reads an unquoted 01 as the number 1."""
+def tidy_member(member: str) -> str:
+    """Restore leading zeros: YAML reads an unquoted 01 as the number 1."""
     sequence, _, stem = member.strip().partition("/")
     if not sequence.replace("_", "").replace("-", "").isalnum() or (stem and not stem.isdecimal()):
         raise InputError(f'dataset.splits: {member!r} is neither a sequence ("00") nor a frame (00/000123).')
-    return sequence.zfill(2), stem.zfill(6) if stem else None
+    return sequence.zfill(2) + (f"/{stem.zfill(6)}" if stem else "")
 
 
 class SemanticKitti(Dataset):
     class_map = CLASS_MAP
     features = ("remission",)
+    has_submission = True
 
-    def survey(self, *, needs_images: bool) -> Survey:
-        inventory = Inventory(self._root(), self.cache_root, rescan=self.settings.rescan)
-        chosen, listings, missing = self._choose_frames(inventory)
-        wanted = {frame for frames in chosen.values() for frame in frames}
-        files = {
-            (sequence, stem): listings[sequence].files(
-                stem, wants_images=self.settings.images, needs_images=needs_images
+    @property
+    def published(self) -> Sequence[PublishedScore]:
+        return [
+            PublishedScore("FEAST-Mamba", "FEAST-Mamba paper, Table 3", {"miou": 0.732}),
+            PublishedScore("FEAST-Mamba, points only", "FEAST-Mamba paper, Table 4", {"miou": 0.720}),
+            PublishedScore("PTv3 + PPT", "FEAST-Mamba paper, Table 3", {"miou": 0.723}),
+        ]
+
+    def survey(self, splits: Sequence[str], *, needs_images: bool) -> Survey:
+        inventory = Inventory(self.root, self.cache_root, rescan=self.settings.rescan)
+        folder = inventory.remembered("sequences", self._sequences)
+        listing = cache(lambda sequence: SequenceListing(inventory, f"{folder}/{sequence}"))
+
+        def frames_of(member: str) -> list[str]:
+            sequence = member.partition("/")[0]
+            return under(member, [f"{sequence}/{stem}" for stem in listing(sequence).stems])
+
+        official = {split: OFFICIAL[split] for split in splits}
+        chosen = select_frames(self, official, frames_of, "dataset/sequences/NN/velodyne/*.bin", tidy_member)
+        labelled = {frame_id for split, ids in chosen.ids.items() if split != "test" for frame_id in ids}
+        files = {}
+        for frame_id in chosen.all_ids:
+            sequence, stem = frame_id.split("/")
+            files[frame_id] = listing(sequence).files(
+                stem,
+                labelled=frame_id in labelled,
+                wants_images=self.settings.images,
+                needs_images=needs_images,
             )
-            for sequence, stem in sorted(wanted)
-        }
         digests = inventory.digests(file for roles in files.values() for file in roles.values())
-        frames = {
-            (sequence, stem): RawFrame(
-                f"{sequence}/{stem}",
-                sequence,
-                int(stem),
-                {role: digests[file] for role, file in roles.items()},
+        frames = {}
+        for frame_id, roles in files.items():
+            sequence, stem = frame_id.split("/")
+            frames[frame_id] = RawFrame(
+                frame_id, sequence, int(stem), {role: digests[file] for role, file in roles.items()}
             )
-            for (sequence, stem), roles in files.items()
-        }
-        splits = {split: [frames[frame] for frame in members] for split, members in chosen.items()}
-        official = all(
-            members == [(name, f"{n:06}") for name, count in OFFICIAL[split].items() for n in range(count)]
-            for split, members in chosen.items()
-        )
-        return Survey(splits, official, missing)
+        return chosen.survey(frames)
 
     def read(self, frame: RawFrame) -> Capture:
         sequence, stem = frame.id.split("/")
-        return read_frame(self._root() / self._sequences() / sequence, stem, frame.digests, self.class_map)
+        return read_frame(self.root / self._sequences() / sequence, stem, frame.digests, self.class_map)
 
-    def _root(self) -> Path:
-        if self.settings.root is None:
-            raise InputError("dataset.root is not set. Set it to the folder that holds dataset/sequences.")
-        return self.settings.root
+    def write_submission(
+        self, archive: ZipFile, labels: Iterable[tuple[str, Array]], *, uses_camera: bool
+    ) -> None:
+        # The official validator looks for an entry for each folder.
+        archive.mkdir("sequences")
+        begun = set()
+        for frame_id, ids in labels:
+            sequence, stem = frame_id.split("/")
+            if sequence not in begun:
+                begun.add(sequence)
+                archive.mkdir(f"sequences/{sequence}")
+                archive.mkdir(f"sequences/{sequence}/predictions")
+            archive.writestr(f"sequences/{sequence}/predictions/{stem}.label", ids.astype("<u4").tobytes())
 
     def _sequences(self) -> str:
         """The root may be the unpacked archives' folder, or either of the two folders inside it."""
         for folder in ("dataset/sequences", "sequences"):
-            if (self._root() / folder).is_dir():
+            if (self.root / folder).is_dir():
                 return folder
         return "."
-
-    def _choose_frames(
-        self, inventory: Inventory
-    ) -> tuple[dict[str, list[tuple[str, str]]], dict[str, SequenceListing], list[str]]:
-        folder = inventory.remembered("sequences", self._sequences)
-        listings: dict[str, SequenceListing] = {}
-        chosen, missing = {}, []
-        for split, official in OFFICIAL.items():
-            named = getattr(self.settings.splits, split)
-            frames: set[tuple[str, str]] = set()
-            for sequence, stem in map(parse_member, named or official):
-                if sequence not in listings:
-                    listings[sequence] = SequenceListing(inventory, f"{folder}/{sequence}")
-                stems = [found for found in listings[sequence].stems if stem in (None, found)]
-                frames.update((sequence, found) for found in stems)
-                if not stems:
-                    missing.append(f"frame {sequence}/{stem}" if stem else f"sequence {sequence}")
-                elif not named and len(stems) < official[sequence]:
-                    missing.append(f"{official[sequence] - len(stems)} scans of sequence {sequence}")
-            chosen[split] = sorted(frames)
-        self._check_coverage(chosen, listings, missing)
-        return chosen, listings, missing
-
-    def _check_coverage(
-        self,
-        chosen: dict[str, list[tuple[str, str]]],
-        listings: dict[str, SequenceListing],
-        missing: list[str],
-    ) -> None:
-        root = self._root()
-        if not any(listing.stems for listing in listings.values()):
-            fault = (
-                f"holds no scans of sequences {', '.join(listings)}" if root.exists() else "does not exist"
-            )
-            raise InputError(
-                f"dataset.root: {root} {fault}. "
-                "Set it to the folder that holds dataset/sequences/NN/velodyne/*.bin."
-            )
-        if missing and not self.settings.partial:
-            raise InputError(
-                f"{root} lacks {', '.join(missing)}. Download the rest, name what is there in "
-                "dataset.splits, or set dataset.partial: true."
-            )
-        for split, frames in chosen.items():
-            if not frames:
-                raise InputError(f"{root} holds no frame of the {split} split. Set dataset.splits.{split}.")

@@ -68,7 +68,7 @@ def test_the_real_calibration_without_tr_is_refused(folder, shared_data):
         plan_of(settings(folder))
 
 
-@pytest.mark.parametrize(("root", "fault"), [("nowhere", "does not exist"), (".", "holds no scans")])
+@pytest.mark.parametrize(("root", "fault"), [("nowhere", "does not exist"), (".", "holds no frames")])
 def test_a_wrong_root_is_named(folder, root, fault):
     with pytest.raises(InputError, match=rf"dataset\.root: .* {fault}.*dataset/sequences"):
         plan_of(settings(folder, dataset={"root": str(folder / root)}))
@@ -83,10 +83,10 @@ def test_the_root_may_be_an_inner_folder(folder, inner):
 
 
 def test_a_partial_download_needs_consent(folder):
-    with pytest.raises(InputError, match=r"4538 scans of sequence 00.*sequence 02.*dataset\.partial"):
+    with pytest.raises(InputError, match=r"4538 frames of 00.*, 02.*dataset\.partial"):
         plan_of(settings(folder, dataset={"splits": {"train": None}}))
     plan = plan_of(settings(folder, dataset={"splits": {"train": None}, "partial": True}))
-    assert len(plan.splits["train"]) == 5 and "sequence 02" in plan.missing and not plan.official
+    assert len(plan.splits["train"]) == 5 and "02" in plan.missing and not plan.official
 
 
 def test_splits_take_numbers_and_single_frames(folder):

@@ -16,8 +16,10 @@ def test_two_real_scans_can_be_fitted(kitti_root, tmp_path):
             "cache": {"root": str(tmp_path / "cache")},
             "results": {"root": str(tmp_path / "results")},
             "model": {"size": "small", "image_encoder": "test_resnet", "pretrained": False},
+            "voxelize": {"size": 0.2},
+            "range_images": {"width": 512},
             "augment": {"enabled": False},
-            "train": {"epochs": 40, "lr": 0.01, "batch_size": 2, "accumulate": 1, "validate_every": 40},
+            "train": {"epochs": 70, "lr": 0.02, "batch_size": 2, "accumulate": 1, "validate_every": 70},
         }
     )
     train(plan, threads=2)

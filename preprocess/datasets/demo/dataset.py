@@ -1,12 +1,13 @@
 """Simulated streets, ray-cast on first use and read back by the SemanticKITTI reader."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from preprocess.cache.keys import source_digest
 from preprocess.datasets.base import Capture, ClassMap, Dataset, RawFrame, Survey
 from preprocess.datasets.kitti_sequence import read_frame
-from preprocess.datasets.semantickitti import CLASS_MAP, parse_member
+from preprocess.datasets.semantickitti import CLASS_MAP, tidy_member
 from preprocess.errors import InputError
 from preprocess.files import whole_folder
 
@@ -22,17 +23,16 @@ class DemoStreets(Dataset):
     features = ("remission",)
     simulated = True
 
-    def survey(self, *, needs_images: bool) -> Survey:
+    def survey(self, splits: Sequence[str], *, needs_images: bool) -> Survey:
         if self.settings.root is not None:
             raise InputError(
                 "dataset.root is set, but the demo makes its own streets. "
                 "Choose your dataset's preset, such as semantickitti-feast, or remove dataset.root."
             )
-        splits = {
-            split: self._frames(getattr(self.settings.splits, split) or streets)
-            for split, streets in STREETS.items()
+        frames = {
+            split: self._frames(getattr(self.settings.splits, split) or STREETS[split]) for split in splits
         }
-        return Survey(splits, official=False, missing=[])
+        return Survey(frames, official=False, missing=[])
 
     def read(self, frame: RawFrame) -> Capture:
         street, stem = frame.id.split("/")
@@ -54,11 +54,11 @@ class DemoStreets(Dataset):
         """Stands in for the digests of files that do not exist when the keys are made."""
         return source_digest(Path(__file__).parent.glob("*.py"))
 
-    def _frames(self, members: tuple[str, ...] | list[str]) -> list[RawFrame]:
+    def _frames(self, members: Sequence[str]) -> list[RawFrame]:
         roles = ("scan", "labels", "image", "calibration") if self.settings.images else ("scan", "labels")
         frames: set[tuple[str, int]] = set()
         for member in members:
-            street, stem = parse_member(member)
+            street, stem = tidy_member(member).partition("/")[::2]
             if not street.isdecimal() or int(stem or 0) >= FRAMES_PER_STREET:
                 raise InputError(
                     f"dataset.splits: the demo has no {member}. Streets are numbered, "
