@@ -83,8 +83,8 @@ def pack(batches: Sequence[Batch]) -> Batch:
     range_view = None
     if ranges:
         range_view = RangeView(
-            _shifted([view.point_to_cell for view in ranges], cells),
-            _shifted([view.cell_to_point for view in ranges], points),
+            shifted([view.point_to_cell for view in ranges], cells),
+            shifted([view.cell_to_point for view in ranges], points),
         )
     return Batch(
         frame_ids=[frame_id for batch in batches for frame_id in batch.frame_ids],
@@ -114,25 +114,23 @@ def _pack_levels(levels: Sequence[Level]) -> Level:
     voxels = [len(level.adjacent) for level in levels]
     return Level(
         sizes=tuple(size for level in levels for size in level.sizes),
-        from_finer=_shifted([level.from_finer for level in levels], voxels),
+        from_finer=shifted([level.from_finer for level in levels], voxels),
         finer_offsets=torch.cat([level.finer_offsets for level in levels]),
-        adjacent=_shifted([level.adjacent for level in levels], voxels),
-        orders={
-            name: _shifted([level.orders[name] for level in levels], voxels) for name in levels[0].orders
-        },
+        adjacent=shifted([level.adjacent for level in levels], voxels),
+        orders={name: shifted([level.orders[name] for level in levels], voxels) for name in levels[0].orders},
     )
 
 
 def _pack_pairings(pairings: Sequence[Pairing], regions: Sequence[int], items: Sequence[int]) -> Pairing:
     return Pairing(
-        regions=_shifted([pairing.regions for pairing in pairings], regions),
-        slots=_shifted([pairing.slots for pairing in pairings], items),
-        items=_shifted([pairing.items for pairing in pairings], items),
-        windows=_shifted([pairing.windows for pairing in pairings], regions),
+        regions=shifted([pairing.regions for pairing in pairings], regions),
+        slots=shifted([pairing.slots for pairing in pairings], items),
+        items=shifted([pairing.items for pairing in pairings], items),
+        windows=shifted([pairing.windows for pairing in pairings], regions),
     )
 
 
-def _shifted(indices: Sequence[Tensor], counts: Sequence[int]) -> Tensor:
+def shifted(indices: Sequence[Tensor], counts: Sequence[int]) -> Tensor:
     """Concatenate indices into parts of these lengths, as indices into the parts' concatenation."""
     starts = accumulate(counts[:-1], initial=0)
     return torch.cat(

@@ -1,6 +1,5 @@
 """FEAST-Mamba: four encoders, enhancement by the cameras, orthogonal fusion and a Mamba U-Net."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -9,9 +8,10 @@ from torch import Tensor, nn
 from feast.config.model import SIZES, ModelSettings
 from feast.data.batch import Batch
 from feast.models.enhancement import BidirectionalEnhancement, RegionLookup
-from feast.models.fusion import Cosines, OrthogonalFusion
+from feast.models.fusion import OrthogonalFusion
 from feast.models.image_encoders import CameraEncoder, RangeEncoder
 from feast.models.layers import Execution, RowNorm, SparseResidual, dense
+from feast.models.prediction import Prediction
 from feast.models.unet import MambaUNet, Refine
 from feast.ops.rows import gather_rows, mean_rows
 from feast.ops.sparse_conv import NeighbourTable
@@ -30,12 +30,6 @@ class Blueprint(Settings):
     neighbours: int
     features: tuple[str, ...]
     classes: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    logits: Tensor  # [N, classes]
-    cosines: Cosines | None  # in training
 
 
 class FeastMamba(nn.Module):

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from feast.config.model import LossSettings
-from feast.models.feast_mamba import Prediction
+from feast.models.prediction import Prediction
 
 
 def objective(prediction: Prediction, classes: Tensor, settings: LossSettings) -> dict[str, Tensor]:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from feast.config.model import LossSettings
-from feast.models.feast_mamba import Prediction
 from feast.models.fusion import Cosines
+from feast.models.prediction import Prediction
 from feast.training.losses import lovasz_softmax, objective
 
 
