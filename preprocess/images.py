@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 
-from preprocess.arrays import UInt8
+from preprocess.arrays import Array, UInt8
 
 
 def decode_image(encoded: bytes | UInt8) -> UInt8:
@@ -11,3 +11,16 @@ def decode_image(encoded: bytes | UInt8) -> UInt8:
     if image is None:
         raise ValueError("not a whole image")
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB).astype(np.uint8, copy=False)
+
+
+def decode_depth(encoded: bytes | UInt8) -> Array:
+    """uint16 [height, width] from a 16-bit PNG."""
+    depth = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED) if len(encoded) else None
+    if depth is None or depth.dtype != np.uint16 or depth.ndim != 2:
+        raise ValueError("not a whole 16-bit depth image")
+    return depth
+
+
+def encode_depth(depth: Array) -> bytes:
+    """A 16-bit PNG of uint16 [height, width]."""
+    return cv2.imencode(".png", depth)[1].tobytes()
