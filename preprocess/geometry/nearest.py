@@ -1,8 +1,8 @@
-"""Exact nearest neighbours within one cloud.
+"""Exact nearest neighbours.
 
-The points of a k-d tree's leaf share one list of candidates, so the tree is walked once a leaf and the
-work for each point is a few flat loops that vectorise. Indices are unsigned where Numba's test for
-negative ones would slow such a loop. Boxes and points are measured by the same float64 formula, and
+Within one cloud, the points of a k-d tree's leaf share one list of candidates, so the tree is walked once a
+leaf and the work for each point is a few flat loops that vectorise. Indices are unsigned where Numba's test
+for negative ones would slow such a loop. Boxes and points are measured by the same float64 formula, and
 rounding is monotonic, so pruning needs no safety margin.
 """
 
@@ -25,7 +25,7 @@ Point = tuple[float, float, float]
 Box = tuple[Point, Point]  # lowest and highest corner
 
 
-class _Tree(NamedTuple):
+class Tree(NamedTuple):
     """Node 0 is the root. A leaf larger than LEAF_SIZE holds copies of one point."""
 
     rows: Int32  # [N] each node's points are consecutive, and ascend within a leaf
@@ -47,28 +47,49 @@ class _Candidates(NamedTuple):
 
 def nearest_neighbours(points: Float32, k: int) -> Int32:
     """[N, k]: each point's nearest other points, nearest first, ties to the lower index, padded with -1."""
-    if points.shape[1:] != (3,) or points.dtype != np.float32:
-        raise ValueError(f"points must be float32 [N, 3], not {points.dtype} {points.shape}")
-    if not np.isfinite(points).all():
-        raise ValueError("points must be finite")
-    if k < 0:
-        raise ValueError(f"k must not be negative, but is {k}")
+    check_points("points", points)
     size = len(points)
-    neighbours = np.full((size, k), -1, np.int32)
+    neighbours = _empty_table(size, k)
     if k == 0 or size < 2:
         return neighbours
     widened = np.array(points, np.float64, order="C")
-    tree, leaves = _build_tree(widened)
+    tree, leaves = build_tree(widened)
     x, y, z, squared = np.empty((4, size))
     candidates = _Candidates(x, y, z, np.empty(size, np.int32), squared)
     _search(tree, widened, leaves, min(int(k), size - 1), candidates, neighbours)
     return neighbours
 
 
-def _build_tree(points: Float64) -> tuple[_Tree, Int64]:
+def nearest_in(points: Float32, queries: Float32, k: int) -> Int32:
+    """[Q, k]: the points nearest to each query, nearest first, ties to the lower index, padded with -1."""
+    check_points("points", points)
+    check_points("queries", queries)
+    neighbours = _empty_table(len(queries), k)
+    if neighbours.size and len(points):
+        widened = np.array(points, np.float64, order="C")
+        tree, _ = build_tree(widened)
+        columns = np.ascontiguousarray(widened[tree.rows].T)
+        _query(tree, columns, np.array(queries, np.float64, order="C"), min(int(k), len(points)), neighbours)
+    return neighbours
+
+
+def check_points(name: str, points: Float32) -> None:
+    if points.shape[1:] != (3,) or points.dtype != np.float32:
+        raise ValueError(f"{name} must be float32 [N, 3], not {points.dtype} {points.shape}")
+    if not np.isfinite(points).all():
+        raise ValueError(f"{name} must be finite")
+
+
+def _empty_table(size: int, k: int) -> Int32:
+    if k < 0:
+        raise ValueError(f"k must not be negative, but is {k}")
+    return np.full((size, k), -1, np.int32)
+
+
+def build_tree(points: Float64) -> tuple[Tree, Int64]:
     """The tree, and its leaves from left to right."""
     most_nodes = 2 * len(points)
-    tree = _Tree(
+    tree = Tree(
         rows=np.arange(len(points), dtype=np.int32),
         spans=np.empty((most_nodes, 2), np.int32),
         boxes=np.empty((most_nodes, 2, 3)),
@@ -81,7 +102,7 @@ def _build_tree(points: Float64) -> tuple[_Tree, Int64]:
 
 
 @njit(cache=True, nogil=True)
-def _grow(tree: _Tree, points: Float64, scratch: Int32) -> int:
+def _grow(tree: Tree, points: Float64, scratch: Int32) -> int:
     """Halve each box across its longest side, breadth first; return the number of nodes."""
     rows, spans, boxes, children, parents = tree
     spans[0, 0], spans[0, 1] = 0, len(rows)
@@ -122,7 +143,7 @@ def _grow(tree: _Tree, points: Float64, scratch: Int32) -> int:
 
 @njit(cache=True, nogil=True)
 def _search(
-    tree: _Tree, points: Float64, leaves: Int64, k: int, candidates: _Candidates, neighbours: Int32
+    tree: Tree, points: Float64, leaves: Int64, k: int, candidates: _Candidates, neighbours: Int32
 ) -> None:
     """Serve a leaf's points from the candidates within a squared `reach`, widened until all have enough."""
     room = (3 * k // 2 // SORT_BLOCK + 1) * SORT_BLOCK
@@ -155,7 +176,7 @@ def _search(
 
 
 @njit(cache=True, nogil=True)
-def _first_reach(tree: _Tree, node: int, k: int) -> float:
+def _first_reach(tree: Tree, node: int, k: int) -> float:
     """Guess from the density of the least box around the node that holds k + 1 points, as if a surface."""
     while tree.spans[node, 1] - tree.spans[node, 0] <= k:
         node = tree.parents[node]
@@ -166,7 +187,7 @@ def _first_reach(tree: _Tree, node: int, k: int) -> float:
 
 @njit(cache=True, nogil=True)
 def _gather(
-    tree: _Tree, points: Float64, box: Box, reach: float, k: int, candidates: _Candidates, stack: Int32
+    tree: Tree, points: Float64, box: Box, reach: float, k: int, candidates: _Candidates, stack: Int32
 ) -> int:
     """Make candidates of the points within the squared distance `reach` of the box; return their count."""
     count, stack[0], depth = 0, 0, 1
@@ -258,21 +279,61 @@ def _insert_nearest(
     candidates: _Candidates, shortlist: Int32, listed: int, row: int, best: Float64, neighbours: Int32
 ) -> None:
     """Write the shortlist's nearest into `neighbours[row]`, and their squared distances into `best` [k]."""
-    k, found, nearest = len(best), 0, neighbours[row]
+    found, nearest = 0, neighbours[row]
     for i in range(listed):
         squared, other = candidates.squared[uint64(shortlist[i])], candidates.rows[uint64(shortlist[i])]
-        if other == row:
-            continue
-        slot = found
-        while (
-            slot > 0 and squared <= best[slot - 1] and (squared < best[slot - 1] or other < nearest[slot - 1])
-        ):
-            if slot < k:
-                best[slot], nearest[slot] = best[slot - 1], nearest[slot - 1]
-            slot -= 1
+        if other != row:
+            found = _insert(best, nearest, found, squared, other)
+
+
+@njit(cache=True, nogil=True, forceinline=True)
+def _insert(best: Float64, nearest: Int32, found: int, squared: float, other: int) -> int:
+    """Offer a point to the `found` nearest so far; return how many there are now."""
+    k, slot = len(best), found
+    while slot > 0 and squared <= best[slot - 1] and (squared < best[slot - 1] or other < nearest[slot - 1]):
         if slot < k:
-            best[slot], nearest[slot] = squared, other
-        found = min(found + 1, k)
+            best[slot], nearest[slot] = best[slot - 1], nearest[slot - 1]
+        slot -= 1
+    if slot < k:
+        best[slot], nearest[slot] = squared, other
+    return min(found + 1, k)
+
+
+@njit(cache=True, nogil=True)
+def _query(tree: Tree, columns: Float64, queries: Float64, k: int, neighbours: Int32) -> None:
+    """Walk the tree for each query, the nearer child first. `columns` [3, N] follows `tree.rows`."""
+    rows, spans, boxes, children, _ = tree
+    x, y, z = columns[0], columns[1], columns[2]
+    stack, gaps = np.empty(len(children), np.int32), np.empty(len(children))
+    best, nearest = np.empty(k), np.empty(k, np.int32)
+    for query in range(len(queries)):
+        point = _point(queries, query)
+        found, depth, stack[0], gaps[0], best[k - 1] = 0, 1, 0, 0.0, np.inf
+        while depth:
+            depth -= 1
+            node = uint64(stack[depth])
+            if gaps[depth] > best[k - 1]:
+                continue
+            child = children[node]
+            if child:
+                one, other = gap_to_node(boxes, child, point), gap_to_node(boxes, child + 1, point)
+                stack[depth], stack[depth + 1] = child + (one < other), child + (one >= other)
+                gaps[depth], gaps[depth + 1] = max(one, other), min(one, other)
+                depth += 2
+                continue
+            first = spans[node, 0]
+            for j in range(uint64(first), uint64(min(spans[node, 1], first + max(LEAF_SIZE, k)))):
+                squared = (x[j] - point[0]) ** 2 + (y[j] - point[1]) ** 2 + (z[j] - point[2]) ** 2
+                if squared <= best[k - 1]:
+                    found = _insert(best, nearest, found, squared, rows[j])
+        for i in range(k):
+            neighbours[query, i] = nearest[i]
+
+
+@njit(cache=True, nogil=True)
+def gap_to_node(boxes: Float64, node: int, point: Point) -> float:
+    """The squared distance from a point to a node's box."""
+    return _squared_gap((point, point), _box(boxes, node))
 
 
 @njit(cache=True, nogil=True)

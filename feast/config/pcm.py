@@ -1,0 +1,89 @@
+"""Settings of Point Cloud Mamba, and the widths that they select."""
+
+from dataclasses import dataclass, replace
+from itertools import islice, repeat
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from preprocess.datasets.base import Task
+from preprocess.geometry.pyramid import PyramidShape
+from preprocess.settings import Settings
+
+# By layer. A Consistent Traverse variant is named by its axes, the fastest first.
+TRAVERSALS = ("xyz", "xzy", "yxz", "yzx", "zxy", "zyx")
+ORDERS = (*TRAVERSALS, "hilbert", "z", "z-trans")
+
+_LAYERS = {"pcm": (1, 2, 2, 4), "pcm-tiny": (1, 1, 2, 2)}
+_RATIOS = {"classification": (1, 2, 2, 2), "parts": (2, 2, 2, 2), "scenes": (4, 4, 2, 2)}
+_OBJECT_GRID, _SCENE_GRID = 0.02, 0.04
+_NEIGHBOURS, _DELA_NEIGHBOURS = 12, 24
+
+
+@dataclass(frozen=True)
+class PcmWidths:
+    encoder: tuple[int, ...]  # the embedding, then the four stages
+    decoder: tuple[int, ...]  # coarse to fine
+    classifier: tuple[int, ...] = (512, 256)
+    context: int = 64
+    prompt: int = 384
+    dela: int = 64
+    state: int = 16
+
+    def narrowed(self) -> "PcmWidths":
+        return replace(
+            _SMALL,
+            encoder=tuple(max(width // 12, 16) for width in self.encoder),
+            decoder=tuple(max(width // 6, 32) for width in self.decoder),
+        )
+
+
+_TINY = PcmWidths((192, 192, 192, 384, 384), (384, 192, 192, 192))
+_OBJECTS = PcmWidths((384, 384, 384, 768, 768), (768, 384, 384, 384))
+_SCENES = PcmWidths((96, 96, 192, 384, 768), (384, 192, 96, 96))
+_SMALL = PcmWidths((), (), classifier=(128, 64), context=16, prompt=32, dela=32, state=8)
+
+
+class PcmSettings(Settings):
+    name: Literal["pcm", "pcm-tiny"] = "pcm"
+    """Point Cloud Mamba with nine Mamba layers, or with six."""
+    size: Literal["base", "small"] = "base"
+    """`base` is the paper's size; `small` is the same architecture, narrow enough for a CPU."""
+    points: PositiveInt = 1024
+    """Points in a sample."""
+    ratios: Annotated[tuple[PositiveInt, ...], Field(min_length=4, max_length=4)] | None = None
+    """Each of the four stages keeps one point in so many. Unset: the task's."""
+    neighbours: PositiveInt | None = None
+    """Points that a stage pools around each point that it keeps. Unset: 12."""
+    grid: PositiveFloat | None = None
+    """Edge of the cells that the orders run through. Unset: 0.02 for objects, 0.04 m for scenes."""
+    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    """Scale of the chance that a cloud skips a layer in training; the chance rises with depth."""
+    prompts: bool = True
+    """Put each order's learned prompts at both ends of the sequence."""
+    coordinate_embedding: bool = True
+    """Add a linear map of the coordinates before each Mamba layer."""
+    dela: bool = False
+    """Put four DeLA blocks before the network."""
+    serialization: Literal["traverse", "z"] = "traverse"
+    """`traverse`: by layer, the six Consistent Traverse variants, Hilbert, Z and Z-trans. `z`: Z-order only."""
+
+    def pyramid_shape(self, task: Task) -> PyramidShape:
+        return PyramidShape(
+            ratios=self.ratios or _RATIOS[task],
+            neighbours=self.neighbours or _NEIGHBOURS,
+            local_neighbours=_DELA_NEIGHBOURS if self.dela else 0,
+            interpolate=task != "classification",
+        )
+
+    def widths(self, task: Task) -> PcmWidths:
+        widths = _TINY if self.name == "pcm-tiny" else _SCENES if task == "scenes" else _OBJECTS
+        return widths.narrowed() if self.size == "small" else widths
+
+    def cell_edge(self, task: Task) -> float:
+        return self.grid or (_SCENE_GRID if task == "scenes" else _OBJECT_GRID)
+
+    def stage_orders(self) -> list[tuple[str, ...]]:
+        """For each stage, the order that each of its Mamba layers scans."""
+        orders = iter(ORDERS) if self.serialization == "traverse" else repeat("z")
+        return [tuple(islice(orders, layers)) for layers in _LAYERS[self.name]]

@@ -1,0 +1,75 @@
+"""The geometric affine module and the pooling of each neighbourhood (Eq. 1-3)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from feast.data.point_batch import PointLevel
+from feast.models.layers import RowNorm, norm_relu
+from feast.models.pcm.clouds import cloud_mean, to_rows
+from feast.ops.backend import Backend
+from feast.ops.groups import group_max, group_rows, group_spread
+
+_EPSILON = 1e-5
+
+
+class Residual(nn.Module):
+    """x + BN(linear(CBR(x))). The closing ReLU is the caller's, since it is cheaper after a maximum."""
+
+    def __init__(self, width: int, *, bias: bool) -> None:
+        super().__init__()
+        self.branch = nn.Sequential(
+            nn.Linear(width, width, bias=bias),
+            *norm_relu(width),
+            nn.Linear(width, width, bias=bias),
+            RowNorm(width),
+        )
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.branch(rows).add_(rows)
+
+
+class GeometricAffine(nn.Module):
+    """linear([alpha * (f_j - f_i) / sigma + beta, h_i]) for each neighbour j of each kept point i, f = [h, xyz].
+
+    Sigma is one number a cloud, so the linear layer can run once a point, before the neighbours are gathered.
+    """
+
+    def __init__(self, in_width: int, out_width: int) -> None:
+        super().__init__()
+        self.alpha = nn.Parameter(torch.ones(in_width + 3))
+        self.beta = nn.Parameter(torch.zeros(in_width + 3))
+        self.linear = nn.Linear(2 * in_width + 3, out_width, bias=False)
+
+    def forward(
+        self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel, backend: Backend
+    ) -> Tensor:
+        """[n * k, out_width], from the rows, coordinates and cloud sizes of the level below."""
+        relative, own = self.linear.weight.split([len(self.alpha), rows.shape[1]], dim=1)
+        # Differences of products need full precision, and lose the least of it around the cloud's mean.
+        with torch.autocast(rows.device.type, enabled=False):
+            rows = rows.to(xyz.dtype)
+            joined = torch.cat([rows, xyz], dim=1)
+            joined = joined - to_rows(cloud_mean(joined.detach(), sizes), sizes)
+            spread = group_spread(joined, level.sampled, level.groups, backend=backend)
+            variance = cloud_mean(spread.unsqueeze(1), level.sizes) / joined.shape[1]
+            # Without any difference there is nothing to scale, and the root has no gradient.
+            scale = (variance > 0) / (variance.clamp_min(_EPSILON**4).sqrt() + _EPSILON)
+            projected = (joined @ (relative * self.alpha).T) * to_rows(scale, sizes)
+            centres = torch.addmm(relative @ self.beta, rows, own.T) - projected
+        return group_rows(projected, level.groups, centres.index_select(0, level.sampled), backend=backend)
+
+
+class LocalPooling(nn.Module):
+    def __init__(self, in_width: int, out_width: int) -> None:
+        super().__init__()
+        self.affine = GeometricAffine(in_width, out_width)
+        self.activate = norm_relu(out_width)
+        self.residual = Residual(out_width, bias=False)
+
+    def forward(
+        self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel, backend: Backend
+    ) -> Tensor:
+        pairs = self.residual(self.activate(self.affine(rows, xyz, sizes, level, backend)))
+        return group_max(pairs, level.groups.shape[1], backend=backend).relu()

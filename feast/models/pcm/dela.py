@@ -1,0 +1,89 @@
+"""The first stage of DeLA (Chen et al., Decoupled Local Aggregation) as a front end."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from feast.data.point_batch import PointBatch
+from feast.models.layers import Execution, RowNorm
+from feast.ops.backend import Backend
+from feast.ops.groups import group_max, group_rows, neighbour_max
+
+_BLOCKS = 4
+_UNITS_PER_CELL = 1.6  # DeLA multiplies metres by 40, on cells of 4 cm
+
+
+def _norm(width: int, weight: float = 1.0) -> RowNorm:
+    norm = RowNorm(width)
+    nn.init.constant_(norm.weight, weight)
+    return norm
+
+
+def _mlp(width: int, weight: float) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width, bias=False), _norm(width, weight)
+    )
+
+
+class NeighbourEmbedding(nn.Module):
+    """The maximum over neighbours j of MLP([p_j - p_i, features_j]), then a pointwise MLP."""
+
+    def __init__(self, in_features: int, width: int) -> None:
+        super().__init__()
+        quarter, half = width // 4, width // 2
+        self.first = nn.Linear(3 + in_features, quarter, bias=False)
+        self.rest = nn.Sequential(
+            *(_norm(quarter), nn.GELU(), nn.Linear(quarter, half, bias=False)),
+            *(_norm(half), nn.GELU(), nn.Linear(half, width, bias=False)),
+        )
+        self.norm, self.mlp = _norm(width, 0.8), _mlp(width, 0.2)
+
+    def forward(self, xyz: Tensor, features: Tensor, local: Tensor, backend: Backend) -> Tensor:
+        origins = functional.pad(-xyz, (0, features.shape[1]))
+        pairs = group_rows(torch.cat([xyz, features], dim=1), local, origins, backend=backend)
+        rows = self.norm(group_max(self.rest(self.first(pairs)), local.shape[1], backend=backend))
+        return rows + self.mlp(rows)
+
+
+class DelaBlock(nn.Module):
+    """x + BN(max_j W x_j - W x_i), and in every second block an MLP."""
+
+    def __init__(self, width: int, *, with_mlp: bool) -> None:
+        super().__init__()
+        self.project, self.norm = nn.Linear(width, width, bias=False), _norm(width, 0.0)
+        self.mlp = _mlp(width, 0.0) if with_mlp else None
+
+    def forward(self, rows: Tensor, local: Tensor, backend: Backend) -> Tensor:
+        projected = self.project(rows)
+        rows = rows + self.norm(neighbour_max(projected, local, backend=backend) - projected)
+        return rows if self.mlp is None else rows + self.mlp(rows)
+
+
+class Dela(nn.Module):
+    def __init__(self, in_features: int, width: int, cell_edge: float) -> None:
+        super().__init__()
+        self.cell_edge = cell_edge
+        self.embed = NeighbourEmbedding(in_features, width)
+        self.blocks = nn.ModuleList(DelaBlock(width, with_mlp=block % 2 == 1) for block in range(_BLOCKS))
+        self.regress = nn.Sequential(
+            nn.Linear(width, width // 2, bias=False), _norm(width // 2), nn.GELU(), nn.Linear(width // 2, 3)
+        )
+        for module in self.modules():
+            if isinstance(module, nn.Linear):
+                nn.init.trunc_normal_(module.weight, std=0.02)
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
+
+    def forward(self, batch: PointBatch, execution: Execution) -> Tensor:
+        xyz = batch.xyz * (_UNITS_PER_CELL / self.cell_edge)
+        rows = execution.run(self.embed, xyz, batch.features, batch.local, execution.backend)
+        for block in self.blocks:
+            rows = execution.run(block, rows, batch.local, execution.backend)
+        return rows
+
+    def regression_loss(self, rows: Tensor, batch: PointBatch) -> Tensor:
+        """How badly the difference to a random neighbour's row tells that neighbour's offset, in cells."""
+        columns = torch.randint(batch.local.shape[1], (len(rows), 1), device=rows.device)
+        others = batch.local.gather(1, columns).squeeze(1)
+        offsets = (batch.xyz[others] - batch.xyz) / self.cell_edge
+        return functional.mse_loss(self.regress(rows.index_select(0, others) - rows), offsets)
