@@ -66,7 +66,7 @@ class PcmSettings(Settings):
     dela: bool = False
     """Put four DeLA blocks before the network."""
     serialization: Literal["traverse", "z"] = "traverse"
-    """`traverse`: by layer, the six Consistent Traverse variants, Hilbert, Z and Z-trans. `z`: Z-order only."""
+    """`traverse`: by layer, six Consistent Traverse variants, Hilbert, Z and Z-trans. `z`: Z-order only."""
 
     def pyramid_shape(self, task: Task) -> PyramidShape:
         return PyramidShape(

@@ -1,29 +1,54 @@
-"""Operators on groups of k rows. `groups`, int64 [n, k], names the rows of `rows` [N, C] in each."""
+"""Operators on neighbourhoods. `groups`, int64 [n, k], names k rows of `rows` [N, C] for each of n points."""
 
 import torch
 from torch import Tensor
 
 from feast.ops.backend import Backend
+from feast.ops.checks import check_indices, check_shapes
 
 
 def group_rows(rows: Tensor, groups: Tensor, offsets: Tensor, *, backend: Backend) -> Tensor:
     """[n * k, C]: rows[groups[i, j]] + offsets[i]."""
+    _check(rows, groups, backend, offsets=(offsets, "n C"))
+    if backend == "numba":
+        from feast.ops import groups_numba
+
+        return groups_numba.group_rows(rows, groups, offsets)
     return (_gathered(rows, groups) + offsets.unsqueeze(1)).flatten(0, 1)
 
 
-def group_spread(rows: Tensor, centres: Tensor, groups: Tensor, *, backend: Backend) -> Tensor:
-    """[n]: the mean over j of the squared distance from rows[groups[i, j]] to rows[centres[i]]."""
-    differences = _gathered(rows, groups) - rows.index_select(0, centres).unsqueeze(1)
-    return differences.square().sum(dim=2).mean(dim=1)
+def group_spread(rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Backend) -> Tensor:
+    """[n, C]: the mean over j of (rows[groups[i, j]] - centres[i]) ** 2."""
+    _check(rows, groups, backend, centres=(centres, "n C"))
+    if backend == "numba":
+        from feast.ops import groups_numba
+
+        return groups_numba.group_spread(rows, groups, centres)
+    return (_gathered(rows, groups) - centres.unsqueeze(1)).square().mean(dim=1)
 
 
-def group_max(rows: Tensor, k: int, *, backend: Backend) -> Tensor:
-    """[n, C]: the maximum of each k consecutive rows."""
+def group_max(rows: Tensor, groups: Tensor, *, backend: Backend) -> Tensor:
+    """[n, C]: the maximum over j of rows[groups[i, j]]. The first of equals gets the gradient."""
+    _check(rows, groups, backend)
+    if backend == "numba":
+        from feast.ops import groups_numba
+
+        return groups_numba.group_max(rows, groups)
+    return _gathered(rows, groups).max(dim=1).values
+
+
+def run_max(rows: Tensor, k: int, *, backend: Backend) -> Tensor:
+    """[n, C]: the maximum of each k consecutive rows, as `group_rows` lays them out."""
+    if backend == "numba":
+        return group_max(rows, torch.arange(len(rows)).view(-1, k), backend=backend)
     return rows.unflatten(0, (-1, k)).max(dim=1).values
 
 
-def neighbour_max(rows: Tensor, groups: Tensor, *, backend: Backend) -> Tensor:
-    return _gathered(rows, groups).max(dim=1).values
+def _check(rows: Tensor, groups: Tensor, backend: Backend, **others: tuple[Tensor, str]) -> None:
+    if not check_shapes(backend, rows=(rows, "N C"), groups=(groups, "n k"), **others)["k"]:
+        raise ValueError("groups must have at least one column")
+    if backend == "numba":  # PyTorch checks its own indices, without waiting for the device
+        check_indices("groups", groups, torch.int64, range(len(rows)))
 
 
 def _gathered(rows: Tensor, groups: Tensor) -> Tensor:

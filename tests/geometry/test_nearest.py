@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
-from preprocess.geometry.nearest import nearest_neighbours
+from preprocess.geometry.nearest import nearest_in, nearest_neighbours
 from preprocess.geometry.voxels import voxelize
 
 CLOUDS = {
@@ -89,3 +89,16 @@ def test_a_strided_read_only_view_is_accepted():
 def test_bad_arguments_are_refused(points, k):
     with pytest.raises(ValueError, match=r"(points|k) must"):
         nearest_neighbours(points, k)
+
+
+@pytest.mark.parametrize("k", [0, 1, 12, 100])
+@pytest.mark.parametrize("size", [0, 1, 13, None])
+@pytest.mark.parametrize("cloud", CLOUDS)
+def test_queries_from_another_cloud(cloud, size, k):
+    random = np.random.default_rng(0)
+    points = CLOUDS[cloud](random).astype(np.float32)
+    queries = np.vstack([points[::9], random.integers(-4, 20, (40, 3)) / 2]).astype(np.float32)
+    squared = ((queries[:, None].astype(np.float64) - points[:size]) ** 2).sum(axis=2)
+    nearest = np.argsort(squared, axis=1, kind="stable")[:, :k]
+    expected = np.pad(nearest, [(0, 0), (0, k - nearest.shape[1])], constant_values=-1)
+    assert np.array_equal(nearest_in(points[:size], queries, k), expected)

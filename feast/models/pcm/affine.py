@@ -9,7 +9,7 @@ from feast.data.point_batch import PointLevel
 from feast.models.layers import RowNorm, norm_relu
 from feast.models.pcm.clouds import cloud_mean, to_rows
 from feast.ops.backend import Backend
-from feast.ops.groups import group_max, group_rows, group_spread
+from feast.ops.groups import group_rows, group_spread, run_max
 
 _EPSILON = 1e-5
 
@@ -31,9 +31,10 @@ class Residual(nn.Module):
 
 
 class GeometricAffine(nn.Module):
-    """linear([alpha * (f_j - f_i) / sigma + beta, h_i]) for each neighbour j of each kept point i, f = [h, xyz].
+    """linear([alpha * (f_j - f_i) / sigma + beta, h_i]) for each neighbour j of each kept point i.
 
-    Sigma is one number a cloud, so the linear layer can run once a point, before the neighbours are gathered.
+    Here f is [h, xyz]. Sigma is one number a cloud, so the linear layer can run once a point, before the
+    neighbours are gathered.
     """
 
     def __init__(self, in_width: int, out_width: int) -> None:
@@ -52,8 +53,10 @@ class GeometricAffine(nn.Module):
             rows = rows.to(xyz.dtype)
             joined = torch.cat([rows, xyz], dim=1)
             joined = joined - to_rows(cloud_mean(joined.detach(), sizes), sizes)
-            spread = group_spread(joined, level.sampled, level.groups, backend=backend)
-            variance = cloud_mean(spread.unsqueeze(1), level.sizes) / joined.shape[1]
+            spread = group_spread(
+                joined, level.groups, joined.index_select(0, level.sampled), backend=backend
+            )
+            variance = cloud_mean(spread.mean(dim=1, keepdim=True), level.sizes)
             # Without any difference there is nothing to scale, and the root has no gradient.
             scale = (variance > 0) / (variance.clamp_min(_EPSILON**4).sqrt() + _EPSILON)
             projected = (joined @ (relative * self.alpha).T) * to_rows(scale, sizes)
@@ -72,4 +75,4 @@ class LocalPooling(nn.Module):
         self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel, backend: Backend
     ) -> Tensor:
         pairs = self.residual(self.activate(self.affine(rows, xyz, sizes, level, backend)))
-        return group_max(pairs, level.groups.shape[1], backend=backend).relu()
+        return run_max(pairs, level.groups.shape[1], backend=backend).relu()

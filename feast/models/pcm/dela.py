@@ -7,7 +7,7 @@ from torch.nn import functional
 from feast.data.point_batch import PointBatch
 from feast.models.layers import Execution, RowNorm
 from feast.ops.backend import Backend
-from feast.ops.groups import group_max, group_rows, neighbour_max
+from feast.ops.groups import group_max, group_rows, run_max
 
 _BLOCKS = 4
 _UNITS_PER_CELL = 1.6  # DeLA multiplies metres by 40, on cells of 4 cm
@@ -41,7 +41,7 @@ class NeighbourEmbedding(nn.Module):
     def forward(self, xyz: Tensor, features: Tensor, local: Tensor, backend: Backend) -> Tensor:
         origins = functional.pad(-xyz, (0, features.shape[1]))
         pairs = group_rows(torch.cat([xyz, features], dim=1), local, origins, backend=backend)
-        rows = self.norm(group_max(self.rest(self.first(pairs)), local.shape[1], backend=backend))
+        rows = self.norm(run_max(self.rest(self.first(pairs)), local.shape[1], backend=backend))
         return rows + self.mlp(rows)
 
 
@@ -55,7 +55,7 @@ class DelaBlock(nn.Module):
 
     def forward(self, rows: Tensor, local: Tensor, backend: Backend) -> Tensor:
         projected = self.project(rows)
-        rows = rows + self.norm(neighbour_max(projected, local, backend=backend) - projected)
+        rows = rows + self.norm(group_max(projected, local, backend=backend) - projected)
         return rows if self.mlp is None else rows + self.mlp(rows)
 
 

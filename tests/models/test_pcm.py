@@ -1,0 +1,208 @@
+import re
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from feast.config.pcm import PcmSettings
+from feast.data.point_batch import pack_points, point_sample
+from feast.models.layers import Execution
+from feast.models.mamba import Route
+from feast.models.pcm.affine import GeometricAffine
+from feast.models.pcm.encoder import MambaLayer
+from feast.models.pcm.heads import PointClassifier, Upsample
+from feast.models.pcm.network import PointCloudMamba
+from preprocess.geometry.pyramid import build_pyramid
+
+TASKS = ["classification", "parts", "scenes"]
+FAST = Execution("numba")
+SMALL = PcmSettings(name="pcm-tiny", size="small")
+WITH_DELA = PcmSettings(size="small", dela=True)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def cloud(size):
+    """Rows of xyz and one more feature."""
+    return np.random.default_rng(size).normal(size=(size, 4)).astype(np.float32)
+
+
+def batch_of(clouds, settings, task):
+    samples = []
+    for points in clouds:
+        xyz, classes = points[:, :3], (np.arange(len(points)) + len(points)) % 5
+        pyramid = build_pyramid(xyz, settings.pyramid_shape(task))
+        samples.append(point_sample("cloud", xyz, points, classes, len(points) % 3, pyramid, settings, task))
+    return pack_points(samples)
+
+
+def network(settings, task):
+    """With weights moved off their start, where some branches are silent."""
+    model = PointCloudMamba(settings, task=task, in_features=4, classes=5, categories=3)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return model
+
+
+def settled(settings, task):
+    """In evaluation, with the norms' statistics taken from data so that no signal fades."""
+    model = network(settings, task)
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm1d):
+            module.momentum = 1.0
+    model(batch_of([cloud(size) for size in range(100, 108)], settings, task), FAST)
+    return model.eval()
+
+
+def gradients(model, batch, execution=FAST):
+    prediction = model(batch, execution)
+    loss = functional.cross_entropy(prediction.logits, batch.classes)
+    (loss if prediction.auxiliary is None else loss + prediction.auxiliary).backward()
+    return {name: parameter.grad for name, parameter in model.named_parameters()}
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "inputs", "classes", "published"),
+    [
+        ("pcm-tiny", "classification", 4, 15, 6_944_423),
+        ("pcm", "classification", 4, 15, 34_223_783),
+        ("pcm-tiny", "classification", 3, 40, 6_950_656),
+        ("pcm", "classification", 3, 40, 34_229_824),
+        ("pcm-tiny", "parts", 7, 50, 8_773_834),
+        ("pcm", "parts", 7, 50, 40_626_634),
+        ("pcm", "scenes", 7, 13, 23_454_597),
+    ],
+)
+def test_parameters_number_as_in_the_release(name, task, inputs, classes, published):
+    model = PointCloudMamba(
+        PcmSettings(name=name), task=task, in_features=inputs, classes=classes, categories=16
+    )
+    assert sum(parameter.numel() for parameter in model.parameters()) == published
+
+
+@pytest.mark.parametrize("backend", ["reference", "numba"])
+def test_affine_module_matches_its_formula(backend):
+    batch = batch_of([cloud(60) + 100, cloud(25) * 3], SMALL, "parts")
+    level, affine, rows = batch.levels[0], GeometricAffine(6, 10), torch.randn(85, 6, requires_grad=True)
+    affine.alpha.data.normal_()
+    affine.beta.data.normal_()
+    joined = torch.cat([rows, batch.xyz], dim=1)
+    differences = (joined[level.groups] - joined[level.sampled, None]).split(level.sizes)
+    scaled = torch.cat([part / (part.square().mean().sqrt() + 1e-5) for part in differences])
+    own = rows[level.sampled, None].expand(-1, 12, -1)
+    expected = affine.linear(torch.cat([affine.alpha * scaled + affine.beta, own], dim=2)).flatten(0, 1)
+    actual = affine(rows, batch.xyz, batch.sizes, level, backend)
+    torch.testing.assert_close(actual, expected)
+    inputs, d_out = [rows, *affine.parameters()], torch.randn_like(actual)
+    found, wanted = (torch.autograd.grad(out, inputs, d_out) for out in (actual, expected))
+    torch.testing.assert_close(found, wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("prompt_count", [0, 6])
+def test_a_layer_scans_each_sorted_cloud_between_its_prompts(prompt_count):
+    level = batch_of([cloud(40), cloud(22)], SMALL, "parts").levels[0]
+    layer, rows, prompts = MambaLayer(16, 8, "xyz", 0, 1), torch.randn(31, 16), torch.randn(prompt_count, 16)
+    actual = layer(rows, prompts, level, "numba")
+    for order in level.orders["xyz"].split(level.sizes):
+        sequence = torch.cat([prompts, rows[order], prompts])
+        route = Route(torch.arange(len(sequence)), torch.tensor([0, len(sequence)]), 1)
+        expected = layer.mixer(layer.norm(sequence), route, "reference")
+        torch.testing.assert_close(actual[order], expected[prompt_count:][: len(order)])
+
+
+def test_the_segmentation_head_matches_its_formulas():
+    level = batch_of([cloud(40), cloud(22)], SMALL, "parts").levels[0]
+    upsample, coarse, skip = Upsample(7, 5, 8), torch.randn(31, 7), torch.randn(62, 5)
+    joined = torch.cat([(coarse[level.interpolation] * level.weights[..., None]).sum(dim=1), skip], dim=1)
+    rows = upsample.residual(upsample.activate(upsample.linear(joined))).relu()
+    torch.testing.assert_close(upsample(coarse, skip, level), rows)
+    classifier, context = PointClassifier(8, 3, 5).eval(), torch.randn(1, 3)
+    x = torch.cat([rows, context.expand(62, -1)], dim=1)
+    tripled = torch.cat([x, x.amax(dim=0).expand_as(x), x.mean(dim=0).expand_as(x)], dim=1)
+    torch.testing.assert_close(
+        classifier(rows, context, [62]), classifier.classify(classifier.linear(tripled))
+    )
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_permuting_the_input_only_permutes_the_output(task):
+    # A lattice finer than the cells ties distances and keys alike.
+    points = cloud(512)
+    points[:, :3] = np.indices((8, 8, 8)).reshape(3, -1).T / 64
+    settings = WITH_DELA.model_copy(update={"grid": 0.05})
+    model, order = settled(settings, task), np.random.default_rng(0).permutation(512)
+    stored, shuffled = (
+        model(batch_of([rows], settings, task), FAST).logits for rows in (points, points[order])
+    )
+    expected = stored if task == "classification" else stored[order]
+    torch.testing.assert_close(shuffled, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_cloud_is_labelled_alone_as_in_a_batch(task):
+    model, clouds = settled(WITH_DELA, task), [cloud(size) for size in (130, 1, 13, 70)]
+    alone = torch.cat([model(batch_of([points], WITH_DELA, task), FAST).logits for points in clouds])
+    together = model(batch_of(clouds, WITH_DELA, task), FAST)
+    assert together.auxiliary is None
+    torch.testing.assert_close(together.logits, alone, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize(
+    "switch",
+    [
+        {},
+        {"name": "pcm"},
+        {"prompts": False},
+        {"coordinate_embedding": False},
+        {"dela": True},
+        {"serialization": "z"},
+    ],
+    ids=str,
+)
+def test_every_parameter_gets_a_gradient(task, switch):
+    settings = SMALL.model_copy(update=switch)
+    found = gradients(network(settings, task), batch_of(map(cloud, (200, 150, 130)), settings, task))
+    cancelled_by_a_norm = re.compile(r"affine\.beta|decoder.*(linear|branch\.[03])\.bias")
+    for name, gradient in found.items():
+        assert gradient is not None and gradient.isfinite().all(), name
+        assert gradient.any() or cancelled_by_a_norm.search(name), name
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("points", [cloud(1), cloud(2), cloud(13), np.ones((40, 4), np.float32)], ids=len)
+def test_one_tiny_cloud_trains(task, points):
+    found = gradients(network(WITH_DELA, task), batch_of([points], WITH_DELA, task))
+    assert all(gradient.isfinite().all() for gradient in found.values())
+
+
+@pytest.mark.parametrize("task", ["classification", "parts"])
+def test_checkpointing_changes_nothing(task):
+    model, batch = network(WITH_DELA, task), batch_of(map(cloud, (90, 70, 50)), WITH_DELA, task)
+    results = []
+    for execution in FAST, Execution("numba", checkpoint_activations=True):
+        torch.manual_seed(1)
+        copy = deepcopy(model)
+        results.append((gradients(copy, batch, execution), dict(copy.named_buffers())))
+    torch.testing.assert_close(*results)
+
+
+def test_the_back_ends_agree():
+    model, batch = settled(WITH_DELA, "parts"), batch_of([cloud(90), cloud(70)], WITH_DELA, "parts")
+    logits = (model(batch, execution).logits for execution in (FAST, Execution("reference")))
+    torch.testing.assert_close(*logits, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["classification", "parts"])
+def test_trains_under_autocast(task):
+    with torch.autocast("cpu", torch.bfloat16):
+        batch = batch_of(map(cloud, (40, 30, 20)), WITH_DELA, task)
+        logits = network(WITH_DELA, task)(batch, Execution("reference")).logits
+    logits.sum().backward()
+    assert logits.isfinite().all()
