@@ -61,12 +61,13 @@ class ShapeNetPart(ObjectDataset):
         ]
 
     def list_shapes(self, inventory: Inventory, folder: str) -> Shapes:
-        lists, listed, official = f"{folder}/train_test_split", {}, {}
-        for part, count in _OFFICIAL.items():
+        """The official lists overlap. A shape is kept once, and never trained on if it is a test shape."""
+        lists, listed, official = f"{folder}/train_test_split", {}, dict(_OFFICIAL)
+        seen = set()
+        for part in ("test", "val", "train"):
             table = f"shuffled_{part}_file_list.json"
             there = table in inventory.sizes(lists)
             entries = remembered(inventory, f"{lists}/{table}", read_names) if there else []
-            official[part] = count - (len(entries) - len(set(entries)))  # a repeat is no missing shape
             for number, entry in enumerate(entries):
                 synset, stem = f"/{entry}".split("/")[-2:]
                 if synset not in _NAMES:
@@ -74,7 +75,12 @@ class ShapeNetPart(ObjectDataset):
                         f"{inventory.root / lists / table} lists {entry!r}, which is in none of the 16 "
                         "categories. Download it again."
                     )
-                listed[f"{part}/{_NAMES[synset]}/{stem}"] = Shape(part, number, f"{synset}/{stem}.txt")
+                file = f"{synset}/{stem}.txt"
+                if file in seen:
+                    official[part] -= 1
+                else:
+                    seen.add(file)
+                    listed[f"{part}/{_NAMES[synset]}/{stem}"] = Shape(part, number, file)
         return Shapes(present_shapes(inventory, folder, listed), official)
 
     def read(self, frame: RawFrame) -> Capture:

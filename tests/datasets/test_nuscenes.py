@@ -14,7 +14,6 @@ from preprocess.datasets.nuscenes_scenes import MINI, OFFICIAL, SPLIT_OF
 from preprocess.datasets.nuscenes_tables import CAMERAS
 from preprocess.errors import InputError
 from preprocess.geometry.projection import project
-from preprocess.stages.shards import plan_shards
 from tests.formats.nuscenes import token, write_nuscenes
 
 SAMPLE = token("scene-0001", 1)
@@ -127,7 +126,7 @@ def test_the_mini_version_is_whole_but_not_the_benchmark(tmp_path):
 
 def test_shards_span_scenes_whatever_else_is_chosen(root):
     frames = surveyed(root).splits["train"]
-    assert [len(shard.frames) for shard in plan_shards(frames, 512, None, {})] == [5]
+    assert len(frames) == 5 and {(frame.group, frame.number // 512) for frame in frames} == {("train", 0)}
     (alone,) = surveyed(root, ["train"], splits={"train": f"scene-0001/{SAMPLE}"}).splits["train"]
     assert alone in frames and alone.number == 65
 

@@ -172,6 +172,13 @@ def test_scanobjectnn_without_background_is_refused(tmp_path):
         surveyed(opened(ScanObjectNN, folder, tmp_path))
 
 
+def test_a_shape_in_two_lists_is_only_tested_on(tmp_path):
+    dataset, folder = written("parts", tmp_path)
+    (folder / TEST_LIST).write_text('["shape_data/04379243/3c"]')
+    assert [frame_id for frame_id in captures(dataset) if frame_id.endswith("table/3c")] == ["test/table/3c"]
+    assert "1868 frames of val" in surveyed(dataset).missing
+
+
 def test_a_part_of_another_category_is_refused(tmp_path):
     dataset, folder = written("parts", tmp_path)
     shutil.copyfile(folder / "04379243/1a.txt", folder / "02691156/1a.txt")

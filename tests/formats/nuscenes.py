@@ -33,9 +33,12 @@ def write_nuscenes(root, versions=VERSIONS):
         tables = defaultdict(list, {name: [] for name in _EMPTY_TABLES})
         _add_sensors(tables)
         for scene, samples in scenes.items():
-            tables["scene"].append({"token": token(scene), "name": scene, "nbr_samples": samples})
+            chain = ["", *(token(scene, place) for place in range(samples)), ""]
+            ends = {"first_sample_token": chain[1], "last_sample_token": chain[-2]}
+            tables["scene"].append({"token": token(scene), "name": scene, "nbr_samples": samples} | ends)
             for place in range(samples):
                 _add_sample(root, version, tables, scene, place)
+                tables["sample"][-1] |= {"prev": chain[place], "next": chain[place + 2]}
         for name, rows in tables.items():
             _write(root / version / f"{name}.json", json.dumps(rows[::-1], indent=0).encode())
 
