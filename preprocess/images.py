@@ -24,3 +24,10 @@ def decode_depth(encoded: bytes | UInt8) -> Array:
 def encode_depth(depth: Array) -> bytes:
     """A 16-bit PNG of uint16 [height, width]."""
     return cv2.imencode(".png", depth)[1].tobytes()
+
+
+def resized(image: UInt8, scale: float) -> UInt8:
+    size = [max(1, round(scale * side)) for side in image.shape[1::-1]]
+    return np.asarray(
+        cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR), np.uint8
+    )

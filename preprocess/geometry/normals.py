@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from preprocess.arrays import Float32, Float64, Int32, Int64
+from preprocess.arrays import Float32, Float64, Int32
 from preprocess.geometry.nearest import nearest_neighbours
+from preprocess.geometry.voxels import voxelize
 
 _CELL = 0.02  # metres; averaging over a cell calms the scanner's noise and evens out the density
 _NEIGHBOURS = 16
-_STEPS_PER_CELL = 1024
-_AXIS_BITS = 21
 
 
 class Planes(NamedTuple):
@@ -25,25 +24,13 @@ def estimate_normals(xyz: Float32) -> Float32:
     normals = np.zeros(xyz.shape, np.float32)
     finite = np.isfinite(xyz).all(axis=1)
     if finite.any():
-        means, cells = cell_means(xyz[finite], _CELL)
+        voxels = voxelize(xyz[finite], _CELL, 1)
+        means = voxels.levels[0].centroids
         fitted = fit_planes(means, _NEIGHBOURS).normals
         inwards = (means.min(axis=0) + means.max(axis=0)) / 2 - means
         fitted[(fitted * inwards).sum(axis=1) < 0] *= -1
-        normals[finite] = fitted.astype(np.float32)[cells]
+        normals[finite] = fitted.astype(np.float32)[voxels.point_to_voxel]
     return normals
-
-
-def cell_means(xyz: Float32, size: float) -> tuple[Float32, Int64]:
-    """The mean [C, 3] of the finite points in each occupied cube, and each point's cube [N]."""
-    # Whole numbers add up exactly, so the order of a sum does not matter.
-    limit = _STEPS_PER_CELL * (2 ** (_AXIS_BITS - 1) - 1)
-    steps = np.clip(np.floor(xyz.T.astype(np.float64, order="C") * (_STEPS_PER_CELL / size)), -limit, limit)
-    x, y, z = (steps.astype(np.int64) + limit) // _STEPS_PER_CELL
-    _, cells, counts = np.unique(
-        (x << _AXIS_BITS | y) << _AXIS_BITS | z, return_inverse=True, return_counts=True
-    )
-    means = np.column_stack([np.bincount(cells, axis) / counts for axis in steps])
-    return (means * (size / _STEPS_PER_CELL)).astype(np.float32), cells
 
 
 def fit_planes(xyz: Float32, neighbours: int) -> Planes:

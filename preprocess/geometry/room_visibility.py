@@ -11,17 +11,19 @@ import numba
 import numpy as np
 
 from preprocess.arrays import Bool, Float32, Float64, Int64
-from preprocess.geometry.normals import Planes, cell_means, fit_planes
+from preprocess.geometry.normals import Planes, fit_planes
 from preprocess.geometry.projection import Camera, Projection
+from preprocess.geometry.voxels import voxelize
 
 # Metres, and metres per metre of depth: errors of the pose and of the sensor both grow with distance.
 _DEPTH_TOLERANCE = (0.05, 0.02)
 
 _CELL = 0.025  # metres; one disc a cell bounds the work on dense scans
 _NEIGHBOURS = 8
-_RADIUS_PER_SPREAD = 0.9
+_RADIUS_PER_SPREAD = 0.8
 _LARGEST_RADIUS = 0.1  # metres; a wider neighbourhood is stray points, not a surface
 _MIN_GAP = 0.03  # metres behind a disc's plane; less may be noise or curvature
+_OWN_SURFACE = 2.0  # radii; a disc across a corner floats in front of the points that it was fitted to
 _TILES = 128  # along each side of the image
 
 
@@ -48,7 +50,7 @@ def visible_in_room(projection: Projection, camera: Camera) -> Bool:
     """[M] for the projected points of a cloud whose points lie 1 to 5 cm apart."""
     if len(projection.points) <= _NEIGHBOURS:
         return np.ones(len(projection.points), np.bool_)
-    discs = fit_planes(cell_means(projection.camera_xyz, _CELL)[0], _NEIGHBOURS)
+    discs = fit_planes(voxelize(projection.camera_xyz, _CELL, 1).levels[0].centroids, _NEIGHBOURS)
     tiles_per_pixel = _TILES / np.array(camera.size, np.float64)
     column, row = np.minimum((projection.pixels * tiles_per_pixel).astype(np.int64), _TILES - 1).T
     tiles = row * _TILES + column
@@ -83,7 +85,8 @@ def _unobstructed(xyz: Float64, starts: Int64, to_tiles: Float64, discs: Planes)
                 if visible[point] and height > offset + _MIN_GAP:
                     share = offset / height  # of the ray, where it crosses the plane
                     missed_by = (share * x - cx) ** 2 + (share * y - cy) ** 2 + (share * z - cz) ** 2
-                    visible[point] = missed_by > radius * radius
+                    apart = (x - cx) ** 2 + (y - cy) ** 2 + (z - cz) ** 2
+                    visible[point] = missed_by > radius**2 or apart < (_OWN_SURFACE * radius) ** 2
     return visible
 
 
