@@ -1,7 +1,6 @@
 """S3DIS (Armeni et al., CVPR 2016), aligned or not, with the images of 2D-3D-S where they are present."""
 
 import logging
-import zlib
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, names_in, read_raw
+from preprocess.cache.keys import key_of
 from preprocess.datasets.base import (
     COLOUR,
     NORMAL,
@@ -101,7 +101,7 @@ class S3dis(Dataset):
         frames = {}
         for room_id, roles in files.items():
             area, room = room_id.split("/")
-            frame = RawFrame(room_id, area, zlib.crc32(room.encode()) % _NUMBERS, {})
+            frame = RawFrame(room_id, area, int(key_of(room), 16) % _NUMBERS, {})
             frame.digests.update({role: digests[file] for role, file in roles.items()})
             if images.get(room_id):
                 frame.digests["images"] = joint_digest(images[room_id], digests)
