@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from feast.config.load import merged, resolve_configs
+from feast.data.samplers import make_sampler
 from feast.pipeline.plan import make_plan, needed_stages
-from preprocess.stages.build import build_shard
 
 IMAGE_SIZE = (96, 40)
 P2 = np.array([[50.0, 0, 48, 3], [0, 50, 20, 0.1], [0, 0, 1, 0.003]])
@@ -64,6 +64,7 @@ def settings(folder, **overrides):
         "voxelize": {"size": 0.5, "levels": 3},
         "range_images": {"height": 16, "width": 64},
         "neighbors": {"k": 4},
+        "augment": {"views": 1},
         "model": {"size": "small", "image_encoder": "test_resnet", "pretrained": False},
         "train": {"epochs": 1, "accumulate": 1},
         "ops": {"device": "cpu"},
@@ -76,13 +77,24 @@ def plan_of(written):
 
 
 def build(written):
-    plan = plan_of(written)
+    return build_stages(plan_of(written))
+
+
+def build_stages(plan):
     for stage in needed_stages(plan.config):
-        for shard in plan.shards:
-            if not shard.path(plan.config.cache.root, stage).exists():
-                build_shard(stage, shard, plan.dataset, plan.config.stage_settings)
+        for task in plan.tasks(stage):
+            if not task.path.exists():
+                task.run()
     return plan
 
 
 def built(folder, **overrides):
     return build(settings(folder, **overrides))
+
+
+def sample(plan, frame_id, random=None, view=0):
+    """A frame's batch for training, given `random`; otherwise its first pass for evaluation."""
+    sampler, store = make_sampler(plan.config), plan.store()
+    if random is None:
+        return sampler.make_pass(store.frame(frame_id), 0).batch
+    return sampler.draw(store.frame(frame_id, view=view), lambda: store.frame("01/000000"), random)[0]

@@ -28,7 +28,7 @@ def inspect(
 
 def cache_summary(plan: Plan) -> dict[str, Any]:
     stages = {name: _stage_summary(plan, name) for name in STAGES}
-    paths = [shard.path(plan.config.cache.root, "ingest") for shard in plan.shards]
+    paths = plan.stage_paths("ingest")
     facts = [frame for path in paths if path.exists() for frame in ShardReader(path).attributes["facts"]]
     return {
         "preset": plan.config.preset,
@@ -53,11 +53,9 @@ def _written_config(configfile: Path | None) -> dict[str, Any]:
 
 
 def _stage_summary(plan: Plan, name: str) -> dict[str, Any]:
-    paths = [shard.path(plan.config.cache.root, name) for shard in plan.shards]
+    tasks, paths = plan.tasks(name), plan.stage_paths(name)
     faults = {path: ShardReader.fault_of(path, STAGES[name].arrays) for path in paths if path.exists()}
-    whole = [
-        shard for shard, path in zip(plan.shards, paths, strict=True) if path in faults and not faults[path]
-    ]
+    whole = [task for task in tasks if task.path in faults and not faults[task.path]]
     return {
         "key": plan.stage_key(name),
         "needed": name in needed_stages(plan.config),
@@ -65,7 +63,7 @@ def _stage_summary(plan: Plan, name: str) -> dict[str, Any]:
         "settings": describe(plan.config.stage_settings, name),
         "shards": len(paths),
         "shards_built": len(whole),
-        "frames": sum(len(shard.frames) for shard in whole),
+        "frames": sum(len(task.shard.frames) for task in whole if not task.view),
         "bytes": sum(file.stat().st_size for path in faults for file in path.rglob("*") if file.is_file()),
         "damage": [fault for fault in faults.values() if fault],
         "paths": list(map(str, paths)),

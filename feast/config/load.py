@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from feast.config.schema import Config
@@ -32,23 +33,22 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def resolve_configs(written: Mapping[str, Any]) -> list[Config]:
-    """A config for each preset and seed. Each starts afresh from its own preset."""
+    """A config for each preset, seed and fold. Each starts afresh from its own preset."""
     if "preset" not in written:
         stray = get_close_matches("preset", map(str, written), n=1)
         hint = f" (is {stray[0]} meant to be?)" if stray else ""
         raise InputError(f"the config has no preset{hint}. Choose from {', '.join(preset_names())}.")
     # YAML reads a heading whose lines are all commented out as null.
     written = {key: value for key, value in written.items() if value is not None or key == "preset"}
-    configs = []
+    configs: list[Config] = []
     for preset in _one_or_many("preset", written["preset"]):
         values = merged(_preset_values(str(preset)), {**written, "preset": preset})
-        train = values.get("train")
-        seeds = (
-            _one_or_many("train.seed", train["seed"]) if isinstance(train, dict) and "seed" in train else []
-        )
-        configs += [_validate(merged(values, {"train": {"seed": seed}})) for seed in seeds] or [
-            _validate(values)
-        ]
+        variants = [values]
+        for section, key in (("train", "seed"), ("dataset", "fold")):
+            if isinstance(values.get(section), Mapping) and key in values[section]:
+                choices = _one_or_many(f"{section}.{key}", values[section][key])
+                variants = [merged(variant, {section: {key: one}}) for variant in variants for one in choices]
+        configs += map(_validate, variants)
     return configs
 
 
@@ -64,12 +64,20 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     return result
 
 
-def setting_fields(section: type[Settings] = Config, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """(dotted key, pydantic field) of every section and setting."""
+def sections_of(field: FieldInfo) -> list[type[Settings]]:
+    """The forms that a section can take; nothing for a plain setting."""
+    forms = get_args(field.annotation) if field.discriminator else [field.annotation]
+    return [form for form in forms if isinstance(form, type) and issubclass(form, Settings)]
+
+
+def setting_fields(
+    section: type[Settings] = Config, prefix: str = ""
+) -> Iterator[tuple[str, FieldInfo, type[Settings]]]:
+    """(dotted key, field, the section that holds it) of every section and setting."""
     for name, field in section.model_fields.items():
-        yield prefix + name, field
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Settings):
-            yield from setting_fields(field.annotation, f"{prefix}{name}.")
+        yield prefix + name, field, section
+        for inner in sections_of(field):
+            yield from setting_fields(inner, f"{prefix}{name}.")
 
 
 def _one_or_many(key: str, value: Any) -> list[Any]:
@@ -81,8 +89,15 @@ def _one_or_many(key: str, value: Any) -> list[Any]:
 def _preset_values(name: str) -> dict[str, Any]:
     if name not in (names := preset_names()):
         raise InputError(f"preset: there is no {name!r}.{_near(name, names)} Choose from {', '.join(names)}.")
+    return _preset_file(name)
+
+
+def _preset_file(name: str) -> dict[str, Any]:
     values = read_yaml(WORKFLOW / "presets" / f"{name}.yaml")
-    return merged(_preset_values(values.pop("extends")), values) if "extends" in values else values
+    inherited: dict[str, Any] = {}
+    for parent in values.pop("extends", []):
+        inherited = merged(inherited, _preset_file(parent))
+    return merged(inherited, values)
 
 
 def _validate(values: Mapping[str, Any]) -> Config:
@@ -93,22 +108,31 @@ def _validate(values: Mapping[str, Any]) -> Config:
 
 
 def _explain(error: ErrorDetails) -> str:
-    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    parts = [part for part in error["loc"] if isinstance(part, str)]
+    model = parts.pop(1) if parts[:1] == ["model"] and len(parts) > 1 else None  # pydantic's tag for the form
+    key = ".".join(parts)
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
-        return _explain_unknown(key)
+        return _explain_unknown(key, model)
     if error["type"] == "literal_error":
         choices = [choice.strip("'") for choice in error["ctx"]["expected"].replace(" or ", ", ").split(", ")]
         return f"{key} is {error['input']!r}. {message}.{_near(str(error['input']), choices)}"
-    if error["type"] == "model_type":
+    if error["type"] in ("model_type", "model_attributes_type"):
         return f"{key} is {error['input']!r}. It is a section: give it keys and values."
     if isinstance(error["input"], Mapping):
         return f"{key}: {message}." if key else f"{message}."
     return f"{key} is {error['input']!r}: {message}."
 
 
-def _explain_unknown(key: str) -> str:
-    known = [dotted for dotted, _ in setting_fields()]
+def _explain_unknown(key: str, model: str | None) -> str:
+    known = [
+        dotted
+        for dotted, _, holder in setting_fields()
+        if not (model and dotted.startswith("model."))
+        or model in get_args(holder.model_fields["name"].annotation)
+    ]
+    if model and key in (dotted for dotted, _, _ in setting_fields()):
+        return f"{key} is not a setting of the model {model}."
     if key in known:
         section, _, name = key.rpartition(".")
         return f"{key} must be nested: `{section}: {{{name}: ...}}`."

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from feast.config.pcm import PcmSettings
 from preprocess.settings import Settings
 from preprocess.stages.serialize import CachedOrder
 
@@ -28,7 +29,9 @@ SIZES = {
 }
 
 
-class ModelSettings(Settings):
+class FeastSettings(Settings):
+    name: Literal["feast"]
+    """The preset sets it."""
     size: Literal["base", "small"] = "base"
     """`base` is the paper's size; `small` is the same architecture, narrow enough for a CPU."""
     widths: tuple[PositiveInt, ...] | None = None
@@ -45,6 +48,8 @@ class ModelSettings(Settings):
     """A timm model's name, or a folder with its config.json and model.safetensors. Unset: the size's."""
     pretrained: bool = True
     """Start the image encoder from its published weights."""
+    image_resize: Annotated[float, Field(gt=0, le=4)] = 1.0
+    """Images are scaled by this before anything else."""
     image_stride: Literal[2, 4, 8, 16, 32] = 8
     """Edge of an image region, in pixels."""
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.0
@@ -54,12 +59,23 @@ class ModelSettings(Settings):
     def level_widths(self) -> tuple[int, ...]:
         return self.widths or SIZES[self.size].widths
 
+    @property
+    def cached_orders(self) -> tuple[CachedOrder, ...]:
+        return tuple(sorted({order for order in self.orders if order != "feature" and order != "random"}))
+
+
+AnyModel = Annotated[FeastSettings | PcmSettings, Field(discriminator="name")]
+
 
 class LossSettings(Settings):
     cross_entropy: NonNegativeFloat = 1.0
     """Weight of the cross-entropy (the paper's alpha)."""
     lovasz: NonNegativeFloat = 1.0
     """Weight of the Lovász-softmax (beta)."""
+    poly_focal: NonNegativeFloat = 0.0
+    """Weight of the Poly-1 sigmoid focal loss."""
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Share of the cross-entropy's target that is spread over all classes."""
     class_weights: tuple[NonNegativeFloat, ...] | None = None
     """Cross-entropy weight of each class. Unset: all equal."""
     orthogonal_range: NonNegativeFloat = 0.1

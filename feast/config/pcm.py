@@ -49,7 +49,7 @@ class PcmSettings(Settings):
     """Point Cloud Mamba with nine Mamba layers, or with six."""
     size: Literal["base", "small"] = "base"
     """`base` is the paper's size; `small` is the same architecture, narrow enough for a CPU."""
-    points: PositiveInt = 1024
+    points: Annotated[int, Field(ge=16)] = 1024
     """Points in a sample."""
     ratios: Annotated[tuple[PositiveInt, ...], Field(min_length=4, max_length=4)] | None = None
     """Each of the four stages keeps one point in so many. Unset: the task's."""

@@ -5,13 +5,14 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, PositiveInt, model_validator
 
-from feast.config.model import LossSettings, ModelSettings
-from feast.config.training import AugmentSettings, OpsSettings, TrainSettings
-from preprocess.datasets.base import DatasetSettings
+from feast.config.model import AnyModel, FeastSettings, LossSettings
+from feast.config.training import AugmentSettings, EvaluateSettings, OpsSettings, TrainSettings
+from preprocess.datasets.base import Dataset, DatasetSettings
 from preprocess.datasets.catalogue import DATASETS
 from preprocess.settings import Folder, Settings
 from preprocess.stages.neighbors import NeighborSettings
 from preprocess.stages.range_images import RangeImageSettings
+from preprocess.stages.sampling import SamplingSettings
 from preprocess.stages.serialize import SPATIAL_ORDERS, CachedOrder, SerializeSettings
 from preprocess.stages.shards import StageSettings
 from preprocess.stages.voxelize import VoxelizeSettings
@@ -32,6 +33,9 @@ class ResultsSettings(Settings):
 def _known_dataset(dataset: DatasetSettings) -> DatasetSettings:
     if dataset.name not in DATASETS:
         raise ValueError(f"name is {dataset.name!r}; choose from {', '.join(DATASETS)}")
+    folds = DATASETS[dataset.name].folds
+    if dataset.fold is not None and dataset.fold > folds:
+        raise ValueError(f"fold is {dataset.fold}, but {dataset.name} has {folds or 'no'} folds")
     return dataset
 
 
@@ -45,49 +49,87 @@ class Config(Settings):
     range_images: RangeImageSettings = RangeImageSettings()
     neighbors: NeighborSettings = NeighborSettings()
     serialize: SerializeSettings = SerializeSettings()
-    model: ModelSettings = ModelSettings()
+    model: AnyModel
     loss: LossSettings = LossSettings()
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
     ops: OpsSettings = OpsSettings()
 
     @property
+    def source(self) -> type[Dataset]:
+        return DATASETS[self.dataset.name]
+
+    @property
+    def uses_camera(self) -> bool:
+        return isinstance(self.model, FeastSettings) and self.model.camera
+
+    @property
+    def views(self) -> int:
+        return self.augment.views if self.augment.enabled and isinstance(self.model, FeastSettings) else 1
+
+    @property
+    def model_stages(self) -> list[str]:
+        """The stages that the model reads itself."""
+        if not isinstance(self.model, FeastSettings):
+            return ["voxelize" if self.source.task == "scenes" else "sampling"]
+        wanted = {
+            "neighbors": True,
+            "range_images": self.model.range_image,
+            "correspondences": self.model.camera,
+            "serialize": bool(self.model.cached_orders),
+        }
+        return [name for name in wanted if wanted[name]]
+
+    @property
     def stage_settings(self) -> StageSettings:
-        return {
+        settings: dict[str, Settings] = {
             "voxelize": self.voxelize,
             "range_images": self.range_images,
             "neighbors": self.neighbors,
             "serialize": self.serialize.model_copy(update={"orders": self._orders_to_cache}),
         }
-
-    @property
-    def scanned_cached_orders(self) -> set[CachedOrder]:
-        return {order for order in self.model.orders if order != "feature" and order != "random"}
+        if not isinstance(self.model, FeastSettings):
+            shape = self.model.pyramid_shape(self.source.task)
+            settings["sampling"] = SamplingSettings(points=self.model.points, shape=shape)
+        return settings
 
     @property
     def _orders_to_cache(self) -> tuple[CachedOrder, ...]:
         """The spatial orders come as a pair, so that the paper's ablations share them."""
         if self.serialize.orders:
             return tuple(sorted(set(self.serialize.orders)))
-        needed = self.scanned_cached_orders
+        needed = set(self.model.cached_orders if isinstance(self.model, FeastSettings) else ())
         if not needed or needed & set(SPATIAL_ORDERS):
             needed |= set(SPATIAL_ORDERS)
         return tuple(sorted(needed))
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        levels, widths = self.voxelize.levels, self.model.level_widths
-        if len(widths) < levels or (self.model.widths and len(widths) > levels):
+        if isinstance(self.model, FeastSettings):
+            self._check_feast(self.model)
+        classes, weights = self.source.class_map.names, self.loss.class_weights
+        if weights is not None and len(weights) != len(classes):
+            raise ValueError(f"loss.class_weights has {len(weights)} weights for {len(classes)} classes")
+        if max(self.augment.polarmix_classes, default=0) >= len(classes):
+            raise ValueError(f"augment.polarmix_classes must lie between 0 and {len(classes) - 1}")
+        if not (self.loss.cross_entropy or self.loss.lovasz or self.loss.poly_focal):
+            raise ValueError("loss.cross_entropy, loss.lovasz and loss.poly_focal are all 0; raise one")
+        if self.source.task != "scenes" and (
+            self.augment.mix3d or self.augment.lasermix or self.augment.polarmix
+        ):
+            raise ValueError(f"augment.mix3d, lasermix and polarmix are for scenes, not {self.dataset.name}")
+        return self
+
+    def _check_feast(self, model: FeastSettings) -> None:
+        levels, widths = self.voxelize.levels, model.level_widths
+        if self.source.task != "scenes":
+            raise ValueError(f"FEAST-Mamba labels scenes; choose a pcm preset for {self.dataset.name}")
+        if len(widths) < levels or (model.widths and len(widths) > levels):
             raise ValueError(
                 f"voxelize.levels is {levels}, so model.widths needs {levels} widths, not {len(widths)}"
             )
-        if uncached := self.scanned_cached_orders - set(self._orders_to_cache):
+        if uncached := set(model.cached_orders) - set(self._orders_to_cache):
             raise ValueError(f"serialize.orders lacks {', '.join(sorted(uncached))}, which model.orders uses")
-        if self.model.camera and not self.dataset.images:
+        if model.camera and not self.dataset.images:
             raise ValueError("model.camera is on and dataset.images is off; change one")
-        classes, weights = DATASETS[self.dataset.name].class_map.names, self.loss.class_weights
-        if weights is not None and len(weights) != len(classes):
-            raise ValueError(f"loss.class_weights has {len(weights)} weights for {len(classes)} classes")
-        if not self.loss.cross_entropy and not self.loss.lovasz:
-            raise ValueError("loss.cross_entropy and loss.lovasz are both 0, so nothing would be learnt")
-        return self

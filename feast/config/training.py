@@ -1,8 +1,16 @@
 """Settings of the training recipe."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from preprocess.settings import Settings
 
@@ -20,12 +28,44 @@ Bounds = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ascendin
 class AugmentSettings(Settings):
     enabled: bool = True
     """Off: train on the frames as they are."""
+    views: Annotated[int, Field(ge=1, le=64)] = 1
+    """Turned copies of each training frame's voxels, neighbours and orders to cache."""
     rotate: Fraction = 0.5
     """Chance of a turn by any angle about the vertical axis."""
     mirror: Fraction = 0.5
     """Chance of negating x, and likewise y."""
     scale: Bounds = (0.9, 1.1)
-    """Range of the cloud's uniform scale."""
+    """Range of the cloud's scale."""
+    tilt: Annotated[float, Field(ge=0, le=180)] = 0.0
+    """Largest tilt about x and about y, in degrees; each has a chance of a half."""
+    shift: NonNegativeFloat = 0.0
+    """Largest shift along each axis."""
+    scale_per_axis: bool = False
+    """Draw a scale for each axis. This and the keys down to `polarmix` make a sample rebuild its indices."""
+    jitter: NonNegativeFloat = 0.0
+    """Standard deviation of each coordinate's noise."""
+    elastic: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()
+    """Elastic distortions, each a cell size and a magnitude in metres."""
+    drop_points: Fraction = 0.0
+    """Chance of dropping a fifth of the points."""
+    crop_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """FEAST-Mamba keeps this share of the points, those nearest to a random one."""
+    mix3d: Fraction = 0.0
+    """Chance of overlaying another scene."""
+    lasermix: Fraction = 0.0
+    """Chance of swapping bands of elevation with another scan."""
+    polarmix: Fraction = 0.0
+    """Chance of swapping a half turn with another scan, and pasting its objects."""
+    polarmix_classes: tuple[NonNegativeInt, ...] = ()
+    """The classes, from 0, that PolarMix pastes."""
+    auto_contrast: Fraction = 0.0
+    """Chance of stretching the points' colours."""
+    colour_noise: Fraction = 0.0
+    """Largest shift of the points' colours, and the standard deviation of their noise."""
+    drop_colour: Fraction = 0.0
+    """Chance of zeroing the points' colours."""
+    drop_normals: Fraction = 0.0
+    """Chance of zeroing the normals."""
     image_scale: Bounds = (1.0, 1.0)
     """Range of the images' scale."""
     image_crop: tuple[PositiveInt, PositiveInt] | None = None
@@ -33,7 +73,15 @@ class AugmentSettings(Settings):
     image_flip: Fraction = 0.5
     """Chance of flipping an image left to right."""
     colour_jitter: Fraction = 0.4
-    """Largest relative change of brightness, contrast and saturation."""
+    """Largest relative change of an image's brightness, contrast and saturation."""
+
+    @model_validator(mode="after")
+    def _one_mix_at_most(self) -> Self:
+        if self.mix3d + self.lasermix + self.polarmix > 1 + 1e-9:
+            raise ValueError(
+                "mix3d, lasermix and polarmix exclude each other, so they must add up to 1 or less"
+            )
+        return self
 
 
 class TrainSettings(Settings):
@@ -41,6 +89,8 @@ class TrainSettings(Settings):
     """Passes over the training split."""
     lr: PositiveFloat = 0.002
     """AdamW's peak learning rate. It falls along a cosine."""
+    final_lr_share: Fraction = 0.001
+    """Where the cosine ends, as a share of `lr`."""
     image_lr_scale: PositiveFloat = 0.1
     """The image encoder's learning rate, as a share of `lr`."""
     weight_decay: NonNegativeFloat = 0.005
@@ -53,6 +103,8 @@ class TrainSettings(Settings):
     """Frames in a forward pass."""
     accumulate: PositiveInt = 1
     """Forward passes in an optimiser step."""
+    max_points: Annotated[int, Field(ge=64)] = 400_000
+    """FEAST-Mamba crops a larger frame to the points nearest to a random one."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Seeds the weights, the order of frames and the augmentation. A list makes a run for each."""
     validate_every: PositiveInt = 1
@@ -67,6 +119,13 @@ class TrainSettings(Settings):
 
 # How a run is carried out, not what it computes: these stay out of its key.
 EXECUTION_SETTINGS = {"checkpoint_activations", "save_minutes", "loader_workers"}
+
+
+class EvaluateSettings(Settings):
+    max_points: Annotated[int, Field(ge=64)] = 400_000
+    """FEAST-Mamba labels a larger frame in overlapping tiles of this many points."""
+    tta: bool = False
+    """Also score with test-time augmentation, in metrics-tta.json, and use it in `submission`."""
 
 
 class OpsSettings(Settings):

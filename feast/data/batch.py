@@ -22,8 +22,8 @@ class Level:
 
 @dataclass(frozen=True)
 class RangeView:
-    point_to_cell: Tensor  # [N] cells are numbered cloud by cloud, then row by row
-    cell_to_point: Tensor  # [clouds, height, width]
+    point_to_cell: Tensor  # [N] cells are numbered scan by scan, then row by row
+    cell_to_point: Tensor  # [scans, height, width]; a mixed cloud has several scans
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,11 @@ def pack(batches: Sequence[Batch]) -> Batch:
         return batches[0]
     points = [len(batch.xyz) for batch in batches]
     ranges = [batch.range_view for batch in batches if batch.range_view]
-    cameras = [batch.camera_view for batch in batches if batch.camera_view]
     cells = [view.cell_to_point.numel() for view in ranges]
     voxels = [len(batch.levels[0].adjacent) for batch in batches]
+    seen = {number: batch.camera_view for number, batch in enumerate(batches) if batch.camera_view}
+    first_voxels, first_cells = (list(accumulate(counts, initial=0)) for counts in (voxels, cells or voxels))
+    cameras = [_moved(view, first_voxels[number], first_cells[number]) for number, view in seen.items()]
     range_view = None
     if ranges:
         range_view = RangeView(
@@ -94,19 +96,30 @@ def pack(batches: Sequence[Batch]) -> Batch:
         classes=torch.cat([batch.classes for batch in batches]),
         levels=[_pack_levels(levels) for levels in zip(*(batch.levels for batch in batches), strict=True)],
         range_view=range_view,
-        camera_view=pack_cameras(cameras, voxels, cells) if cameras else None,
+        camera_view=pack_cameras(cameras) if cameras else None,
     )
 
 
-def pack_cameras(views: Sequence[CameraView], voxels: Sequence[int], cells: Sequence[int]) -> CameraView:
-    """`voxels` and `cells` count the items that each view adds; cameras of one cloud add none."""
+def pack_cameras(views: Sequence[CameraView]) -> CameraView:
+    """Views whose items are already rows of one batch."""
     regions = [view.region_count for view in views]
     range_pairings = [view.range_cells for view in views if view.range_cells]
     return CameraView(
         images=[image for view in views for image in view.images],
         region_count=sum(regions),
-        voxels=_pack_pairings([view.voxels for view in views], regions, voxels),
-        range_cells=_pack_pairings(range_pairings, regions, cells) if range_pairings else None,
+        voxels=_pack_pairings([view.voxels for view in views], regions),
+        range_cells=_pack_pairings(range_pairings, regions) if range_pairings else None,
+    )
+
+
+def _moved(view: CameraView, first_voxel: int, first_cell: int) -> CameraView:
+    def move(pairing: Pairing, first: int) -> Pairing:
+        return replace(pairing, slots=_offset(pairing.slots, first), items=pairing.items + first)
+
+    return replace(
+        view,
+        voxels=move(view.voxels, first_voxel),
+        range_cells=view.range_cells and move(view.range_cells, first_cell),
     )
 
 
@@ -121,11 +134,11 @@ def _pack_levels(levels: Sequence[Level]) -> Level:
     )
 
 
-def _pack_pairings(pairings: Sequence[Pairing], regions: Sequence[int], items: Sequence[int]) -> Pairing:
+def _pack_pairings(pairings: Sequence[Pairing], regions: Sequence[int]) -> Pairing:
     return Pairing(
         regions=shifted([pairing.regions for pairing in pairings], regions),
-        slots=shifted([pairing.slots for pairing in pairings], items),
-        items=shifted([pairing.items for pairing in pairings], items),
+        slots=torch.cat([pairing.slots for pairing in pairings]),
+        items=torch.cat([pairing.items for pairing in pairings]),
         windows=shifted([pairing.windows for pairing in pairings], regions),
     )
 
@@ -133,6 +146,8 @@ def _pack_pairings(pairings: Sequence[Pairing], regions: Sequence[int], items: S
 def shifted(indices: Sequence[Tensor], counts: Sequence[int]) -> Tensor:
     """Concatenate indices into parts of these lengths, as indices into the parts' concatenation."""
     starts = accumulate(counts[:-1], initial=0)
-    return torch.cat(
-        [torch.where(part < 0, part, part + start) for part, start in zip(indices, starts, strict=True)]
-    )
+    return torch.cat([_offset(part, start) for part, start in zip(indices, starts, strict=True)])
+
+
+def _offset(indices: Tensor, start: int) -> Tensor:
+    return torch.where(indices < 0, indices, indices + start)

@@ -1,51 +1,77 @@
 """Batches from the cache. A sample's randomness comes from the seed, the epoch and the frame's ID alone."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
 from feast.config.schema import Config
-from feast.data.batch import Batch, pack
-from feast.data.sample import load_sample
+from feast.data.samplers import AnyBatch, Pass, make_sampler
+from preprocess.arrays import Array
 from preprocess.errors import InputError
+from preprocess.stages.base import Frame
 from preprocess.stages.store import FrameStore
+
+Asked = TypeVar("Asked")
+Loaded = TypeVar("Loaded")
 
 
 class Request(NamedTuple):
     frame_ids: Sequence[str]
-    epoch: int | None  # None: for evaluation
+    epoch: int
 
 
-@dataclass
-class CachedBatches(Dataset[Batch | InputError]):
-    store: FrameStore
-    config: Config
+@dataclass(frozen=True)
+class Drawn:
+    batch: AnyBatch
+    rebuilt: int  # samples that could not use cached indices
 
-    def __getitem__(self, request: Request) -> Batch | InputError:
-        """The user's fault is returned, since the loader would bury a raised one in a traceback."""
-        try:
-            return pack([self._sample(frame_id, request.epoch) for frame_id in request.frame_ids])
-        except InputError as error:
-            return error
 
-    def _sample(self, frame_id: str, epoch: int | None) -> Batch:
-        random = (
-            None
-            if epoch is None
-            else np.random.default_rng([self.config.train.seed, epoch, *frame_id.encode()])
+class PassRequest(NamedTuple):
+    frame_id: str
+    number: int
+    matrix: Array | None
+
+
+class TrainingBatches:
+    def __init__(self, store: FrameStore, config: Config, frame_ids: Sequence[str]) -> None:
+        self.store, self.config, self.frame_ids, self.sampler = store, config, frame_ids, make_sampler(config)
+
+    def __call__(self, request: Request) -> Drawn:
+        samples, rebuilt = zip(
+            *(self._draw(frame_id, request.epoch) for frame_id in request.frame_ids), strict=True
         )
-        return load_sample(self.store.frame(frame_id), self.config, random)
+        return Drawn(self.sampler.pack(samples), sum(rebuilt))
+
+    def _draw(self, frame_id: str, epoch: int) -> tuple[AnyBatch, bool]:
+        random = np.random.default_rng([self.config.train.seed, epoch, *frame_id.encode()])
+
+        def partner() -> Frame:
+            return self.store.frame(self.frame_ids[int(random.integers(len(self.frame_ids)))])
+
+        return self.sampler.draw(
+            self.store.frame(frame_id, view=int(random.integers(self.config.views))), partner, random
+        )
 
 
-def load_batches(
-    store: FrameStore, config: Config, requests: Iterable[Request], workers: int
-) -> Iterable[Batch]:
-    loader: Iterable[Batch | InputError] = DataLoader(
-        CachedBatches(store, config),
+class EvaluationPasses:
+    def __init__(self, store: FrameStore, config: Config) -> None:
+        self.store, self.sampler = store, make_sampler(config)
+        self._frame: Frame | None = None  # a frame's passes come one after another
+
+    def __call__(self, request: PassRequest) -> Pass:
+        if self._frame is None or self._frame.id != request.frame_id:
+            self._frame = self.store.frame(request.frame_id)
+        return self.sampler.make_pass(self._frame, request.number, request.matrix)
+
+
+def load(make: Callable[[Asked], Loaded], requests: Iterable[Asked], workers: int) -> Iterator[Loaded]:
+    """map(make, requests), in worker processes if there are any."""
+    loader = DataLoader(
+        _Attempts(make),
         sampler=requests,
         batch_size=None,
         collate_fn=_unchanged,
@@ -53,10 +79,22 @@ def load_batches(
         multiprocessing_context="spawn" if workers else None,  # OpenMP does not survive a fork
         generator=torch.Generator(),  # leaves the model's random state alone
     )
-    for batch in loader:
-        if isinstance(batch, InputError):
-            raise batch
-        yield batch
+    for outcome in loader:
+        if isinstance(outcome, InputError):
+            raise outcome
+        yield outcome
+
+
+@dataclass
+class _Attempts(Dataset[Any]):
+    make: Callable[[Any], Any]
+
+    def __getitem__(self, request: Any) -> Any:
+        """The user's fault is returned, since the loader would bury a raised one in a traceback."""
+        try:
+            return self.make(request)
+        except InputError as error:
+            return error
 
 
 def _unchanged(batch: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Scores from one confusion matrix over all points, as the official SemanticKITTI evaluator defines them."""
+"""Scores from one confusion matrix over all points."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,9 @@ from preprocess.arrays import Array
 class Confusion:
     """Rows are true classes and columns predicted ones. A last column counts points left without a label."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], *, scores_empty_classes: bool = True) -> None:
+        """An empty class is neither true nor predicted anywhere. It scores 0, or is left out of `miou`."""
+        self.scores_empty_classes = scores_empty_classes
         self.names = list(names)
         self.counts = np.zeros((len(names), len(names) + 1), np.int64)
 
@@ -22,11 +24,12 @@ class Confusion:
         self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
 
     def summary(self) -> dict[str, float]:
-        """`miou` counts an absent class as 0. `miou_present` and `macc` average the classes present."""
+        """`miou_present` and `macc` average the classes that have true points."""
         hits, points = self.counts.diagonal(), self.counts.sum(axis=1)
         present = max(np.count_nonzero(points), 1)
+        scored = len(self.names) if self.scores_empty_classes else np.count_nonzero(self._unions())
         return {
-            "miou": float(self._iou().mean()),
+            "miou": float(self._iou().sum() / max(scored, 1)),
             "miou_present": float(self._iou().sum() / present),
             "macc": float((hits / np.maximum(points, 1)).sum() / present),
             "oa": float(hits.sum() / max(points.sum(), 1)),
@@ -39,6 +42,8 @@ class Confusion:
             "points_scored": int(self.counts.sum()),
         }
 
+    def _unions(self) -> Array:
+        return self.counts.sum(axis=1) + self.counts.sum(axis=0)[:-1] - self.counts.diagonal()
+
     def _iou(self) -> Array:
-        hits = self.counts.diagonal()
-        return hits / np.maximum(self.counts.sum(axis=1) + self.counts.sum(axis=0)[:-1] - hits, 1)
+        return self.counts.diagonal() / np.maximum(self._unions(), 1)

@@ -5,8 +5,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from feast.config.model import SIZES, ModelSettings
+from feast.config.model import SIZES, FeastSettings
 from feast.data.batch import Batch
+from feast.models.blueprint import Blueprint
 from feast.models.enhancement import BidirectionalEnhancement, RegionLookup
 from feast.models.fusion import OrthogonalFusion
 from feast.models.image_encoders import CameraEncoder, RangeEncoder
@@ -15,28 +16,17 @@ from feast.models.prediction import Prediction
 from feast.models.unet import MambaUNet, Refine
 from feast.ops.rows import gather_rows, mean_rows
 from feast.ops.sparse_conv import NeighbourTable
-from preprocess.settings import Settings
 
 _GEOMETRY_INPUTS = 7  # x, y, z, distance from the vertical axis, offset within the voxel
 _RANGE_SLOTS = 9
 
 
-class Blueprint(Settings):
-    """All that decides a network's shape. It is stored with the weights."""
-
-    model: ModelSettings
-    image_architecture: str | None
-    levels: int
-    neighbours: int
-    features: tuple[str, ...]
-    classes: tuple[str, ...]
-
-
 class FeastMamba(nn.Module):
-    def __init__(self, blueprint: Blueprint, image_weights: Path | None = None) -> None:
+    def __init__(
+        self, blueprint: Blueprint, settings: FeastSettings, image_weights: Path | None = None
+    ) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        settings, size = blueprint.model, SIZES[blueprint.model.size]
+        self.settings, size = settings, SIZES[settings.size]
         inputs, width = _GEOMETRY_INPUTS + len(blueprint.features), size.encoder_width
         widths = settings.level_widths[: blueprint.levels]
         self.standardise = RowNorm(inputs, affine=False)
@@ -83,11 +73,11 @@ class FeastMamba(nn.Module):
                 cells = cells + self.enhance_range(cells, regions, cameras.range_cells)
             sources.insert(1, per_voxel(gather_rows(cells, batch.range_view.point_to_cell)))
         rows = self.unet(self.embed(self.fusion(sources)), batch.levels, tables, execution)
-        if self.blueprint.model.camera:
+        if self.settings.camera:
             rows = torch.cat([rows, seen], dim=1)
         logits = self.classify(self.to_points(rows, points, finest))
         return Prediction(logits, self.fusion.cosines(sources) if self.training else None)
 
 
-def _enhancement(settings: ModelSettings, width: int, slots: int) -> nn.Module:
+def _enhancement(settings: FeastSettings, width: int, slots: int) -> nn.Module:
     return BidirectionalEnhancement(width, slots) if settings.enhancement else RegionLookup(width)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from timm.layers import DropPath
 from torch import Tensor, nn
 
-from feast.config.model import SIZES, ModelSettings
+from feast.config.model import SIZES, FeastSettings
 from feast.data.batch import Level
 from feast.models.layers import Execution, SparseResidual, norm_relu
 from feast.models.mamba import BidirectionalMamba
@@ -19,7 +19,7 @@ from feast.ops.sparse_conv import NeighbourTable
 class FeastBlock(nn.Module):
     """Sparse convolutions for what is near, then a scan of the whole cloud."""
 
-    def __init__(self, width: int, settings: ModelSettings) -> None:
+    def __init__(self, width: int, settings: FeastSettings) -> None:
         super().__init__()
         self.orders = settings.orders
         self.local = SparseResidual(width)
@@ -64,7 +64,7 @@ class Refine(nn.Module):
 
 
 class MambaUNet(nn.Module):
-    def __init__(self, widths: Sequence[int], settings: ModelSettings) -> None:
+    def __init__(self, widths: Sequence[int], settings: FeastSettings) -> None:
         super().__init__()
         self.down_blocks = nn.ModuleList(FeastBlock(width, settings) for width in widths)
         self.coarsen = nn.ModuleList(Coarsen(fine, coarse) for fine, coarse in pairwise(widths))

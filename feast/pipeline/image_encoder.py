@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from feast.config.model import SIZES
+from feast.config.model import SIZES, FeastSettings
 from feast.config.schema import Config
 from preprocess.cache.inventory import read_raw
 from preprocess.cache.keys import content_digest, key_of
@@ -27,7 +27,7 @@ class EncoderSource:
 
 
 def locate_encoder(config: Config) -> EncoderSource | None:
-    if not config.model.camera:
+    if not (isinstance(config.model, FeastSettings) and config.model.camera):
         return None
     name = config.model.image_encoder or SIZES[config.model.size].image_encoder
     folder = Path(name).expanduser()

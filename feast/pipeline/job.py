@@ -16,32 +16,39 @@ from preprocess.stages.build import build_stage
 from preprocess.stages.catalogue import STAGES
 
 
-def run_step(step: str, plan: Plan, threads: int, forced: Path) -> str:
-    """Do the step and return the text of its output. Each imports only what it needs."""
+def run_step(step: str, plan: Plan, threads: int, output: Path, forced: Path) -> None:
+    """Each step imports only what it needs."""
     if step in STAGES:
-        settings = plan.config.stage_settings
-        build_stage(step, plan.shards, plan.dataset, settings, workers=threads, force=forced.exists())
-        shards = [shard.path(Path(), step).name for shard in plan.shards]
-        return json.dumps({"stage": step, "shards": shards}, indent=1)
-    if step == "fetch_encoder":
+        build_stage(plan.tasks(step), workers=threads, force=forced.exists())
+        _write_json(output, {"stage": step, "shards": [path.name for path in plan.stage_paths(step)]})
+    elif step == "fetch_encoder":
         assert plan.encoder and plan.encoder.weights
         fetch_encoder(plan.encoder.architecture, plan.encoder.weights)
-        return json.dumps({"architecture": plan.encoder.architecture})
-    if step == "train":
+        _write_json(output, {"architecture": plan.encoder.architecture})
+    elif step == "train":
         from feast.training.checkpoints import discard_checkpoints
         from feast.training.trainer import train
 
         if forced.exists():
             discard_checkpoints(plan.run_folder)
             forced.unlink()  # a retry resumes
-        return json.dumps(train(plan, threads), indent=1)
-    if step == "evaluate":
-        from feast.evaluation.evaluate import evaluate
+        _write_json(output, train(plan, threads))
+    elif step in ("evaluate", "evaluate_tta"):
+        from feast.evaluation.evaluate import evaluate, evaluate_augmented
 
-        return json.dumps(evaluate(plan, threads), indent=1)
-    from feast.report.page import render_report
+        _write_json(output, (evaluate if step == "evaluate" else evaluate_augmented)(plan, threads))
+    elif step == "submission":
+        from feast.evaluation.submission import write_submission
 
-    return render_report(plan.run_folder)
+        write_submission(plan, threads, output)
+    else:
+        from feast.report.page import render_report
+
+        write_text(output, render_report(plan.run_folder))
+
+
+def _write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1))
 
 
 def main() -> None:
@@ -57,7 +64,7 @@ def main() -> None:
     plan = Plan.from_json(frozen_plan_link(job.step, job.key).read_text(encoding="utf-8"))
     forced = force_marker(job.step, job.key)
     try:
-        write_text(job.output, run_step(job.step, plan, job.threads, forced))
+        run_step(job.step, plan, job.threads, job.output, forced)
     except InputError as error:
         sys.exit(f"error: {error}")
     forced.unlink(missing_ok=True)

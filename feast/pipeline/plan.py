@@ -1,7 +1,8 @@
 """Everything that one config asks for, by key. Jobs read a plan and nothing else."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,21 @@ from feast.pipeline.image_encoder import EncoderSource, locate_encoder
 from preprocess.cache.keys import key_of, source_digest
 from preprocess.datasets.base import Dataset, RawFrame
 from preprocess.datasets.catalogue import open_dataset
+from preprocess.errors import InputError
+from preprocess.stages.build import ShardTask, shard_tasks
 from preprocess.stages.catalogue import STAGES, with_sources
-from preprocess.stages.shards import Shard, plan_shards
+from preprocess.stages.shards import Shard, plan_shards, stage_paths
 from preprocess.stages.store import FrameStore
 
 _PACKAGE = Path(__file__).parents[1]
-_MODEL_SOURCE = ("models/*.py", "data/*.py", "config/model.py", "training/losses.py", "training/optimiser.py")
+_MODEL_SOURCE = (
+    "models/**/*.py",
+    "data/*.py",
+    "config/model.py",
+    "config/pcm.py",
+    "training/losses.py",
+    "training/optimiser.py",
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,12 @@ class Plan:
 
     def stage_key(self, stage: str) -> str:
         return _stage_key(self.shards, stage)
+
+    def stage_paths(self, stage: str) -> list[Path]:
+        return stage_paths(self.shards, self.config.cache.root, stage)
+
+    def tasks(self, stage: str) -> list[ShardTask]:
+        return shard_tasks(stage, self.shards, self.dataset, self.config.stage_settings)
 
     def store(self) -> FrameStore:
         return FrameStore(self.config.cache.root, self.shards)
@@ -68,33 +84,54 @@ class Plan:
 
 def make_plan(config: Config) -> Plan:
     encoder = locate_encoder(config)
-    dataset = open_dataset(config.dataset, config.cache.root)
-    survey = dataset.survey(("train", "val"), needs_images=config.model.camera)
-    frames = (frame for members in survey.splits.values() for frame in members)
-    shards = plan_shards(frames, config.cache.frames_per_shard, dataset.identity, config.stage_settings)
-    splits = {split: [frame.id for frame in members] for split, members in survey.splits.items()}
+    data = _plan_data(config, ("train", "val"))
     run_key = key_of(
         config.model.model_dump(exclude={"image_encoder"}),
         encoder and encoder.key,
         config.loss.model_dump(),
         config.augment.model_dump(),
         config.train.model_dump(exclude=EXECUTION_SETTINGS),
-        splits,
-        [_stage_key(shards, stage) for stage in needed_stages(config)],
+        config.evaluate.max_points,
+        data["splits"],
+        [_stage_key(data["shards"], stage) for stage in needed_stages(config)],
         source_digest(path for pattern in _MODEL_SOURCE for path in _PACKAGE.glob(pattern)),
     )
-    return Plan(config, splits, survey.official, survey.missing, shards, encoder, run_key)
+    return Plan(config, encoder=encoder, run_key=run_key, **data)
+
+
+def plan_submission(plan: Plan) -> Plan:
+    """The same run on the test split, which must be whole."""
+    dataset = plan.config.dataset
+    if not plan.dataset.has_submission:
+        raise InputError(f"{dataset.name} has no test server. The run's metrics.json holds its test scores.")
+    lenient = plan.config.model_copy(update={"dataset": dataset.model_copy(update={"partial": True})})
+    test = replace(plan, **_plan_data(lenient, ("test",)))
+    if not test.official:
+        fault = (
+            f"{dataset.root} lacks {', '.join(test.missing)}" if test.missing else "this is not that split"
+        )
+        raise InputError(
+            f"a submission needs every scan of the official test split, and {fault}. "
+            "Download the rest, and leave dataset.splits.test unset."
+        )
+    return test
 
 
 def needed_stages(config: Config) -> list[str]:
-    wanted = {
-        "neighbors": True,
-        "range_images": config.model.range_image,
-        "correspondences": config.model.camera,
-        "serialize": bool(config.scanned_cached_orders),
-    }
-    return [stage.name for stage in with_sources(STAGES[name] for name in wanted if wanted[name])]
+    return [stage.name for stage in with_sources(STAGES[name] for name in config.model_stages)]
+
+
+def _plan_data(config: Config, splits: Sequence[str]) -> dict[str, Any]:
+    dataset = open_dataset(config.dataset, config.cache.root)
+    survey = dataset.survey(splits, needs_images=config.uses_camera)
+    ids = {split: [frame.id for frame in members] for split, members in survey.splits.items()}
+    frames = (frame for members in survey.splits.values() for frame in members)
+    views = dict.fromkeys(ids.get("train", ()), config.views)
+    shards = plan_shards(
+        frames, config.cache.frames_per_shard, dataset.identity, config.stage_settings, views
+    )
+    return {"splits": ids, "official": survey.official, "missing": survey.missing, "shards": shards}
 
 
 def _stage_key(shards: list[Shard], stage: str) -> str:
-    return key_of([shard.keys[stage] for shard in shards])
+    return key_of([shard.key(stage, view) for shard in shards for view in shard.views_of(stage)])

@@ -11,7 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from feast.models.feast_mamba import Blueprint, FeastMamba
+from feast.models.blueprint import Blueprint
+from feast.models.catalogue import Network, build_network
 from preprocess.errors import InputError
 from preprocess.files import whole_file
 
@@ -26,6 +27,7 @@ class Progress:
     epoch_sums: dict[str, float] = field(default_factory=dict)  # of each loss term, over the current epoch
     epochs: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int | None = None
+    rebuilt: int = 0  # samples that could not use cached indices
 
 
 def checkpoint_path(run_folder: Path, which: str) -> Path:
@@ -38,31 +40,32 @@ def discard_checkpoints(run_folder: Path) -> None:
             shutil.rmtree(run_folder / name)
 
 
-def save_weights(path: Path, model: FeastMamba) -> None:
-    _write(path, model.state_dict(), {"blueprint": model.blueprint.model_dump(mode="json")})
+def export_weights(checkpoint: Path, path: Path) -> None:
+    tensors, notes = _read(checkpoint)
+    _write(path, _weights(tensors), {"blueprint": notes["blueprint"]})
 
 
 def save_checkpoint(
-    path: Path, model: FeastMamba, optimiser: torch.optim.Optimizer, progress: Progress
+    path: Path, blueprint: Blueprint, model: Network, optimiser: torch.optim.Optimizer, progress: Progress
 ) -> None:
     moments = {
         f"{_OPTIMISER}{name}/{kind}": value
         for name, parameter in model.named_parameters()
         for kind, value in optimiser.state.get(parameter, {}).items()
     }
-    notes = {"blueprint": model.blueprint.model_dump(mode="json"), "progress": asdict(progress)}
+    notes = {"blueprint": blueprint.model_dump(mode="json"), "progress": asdict(progress)}
     _write(path, model.state_dict() | moments, notes)
 
 
-def load_model(path: Path) -> FeastMamba:
+def load_model(path: Path) -> Network:
     """The network in a run's model.safetensors or in a checkpoint, on the CPU, ready to evaluate."""
     tensors, notes = _read(path)
-    model = FeastMamba(Blueprint.model_validate(notes["blueprint"]))
+    model = build_network(Blueprint.model_validate(notes["blueprint"]))
     model.load_state_dict(_weights(tensors))
     return model.eval()
 
 
-def restore_checkpoint(path: Path, model: FeastMamba, optimiser: torch.optim.Optimizer) -> Progress:
+def restore_checkpoint(path: Path, model: Network, optimiser: torch.optim.Optimizer) -> Progress:
     tensors, notes = _read(path)
     model.load_state_dict(_weights(tensors))
     parameters = dict(model.named_parameters())

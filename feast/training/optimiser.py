@@ -7,7 +7,7 @@ from torch import nn
 
 from feast.config.training import TrainSettings
 
-_FIRST_SHARE, _LAST_SHARE = 0.1, 0.001
+_FIRST_SHARE = 0.1
 
 
 def make_optimiser(model: nn.Module, settings: TrainSettings) -> torch.optim.AdamW:
@@ -31,4 +31,4 @@ def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:
     if step < warmup:
         return settings.lr * (_FIRST_SHARE + (1 - _FIRST_SHARE) * step / warmup)
     cosine = (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
-    return settings.lr * (_LAST_SHARE + (1 - _LAST_SHARE) * cosine)
+    return settings.lr * (settings.final_lr_share + (1 - settings.final_lr_share) * cosine)

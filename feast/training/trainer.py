@@ -11,10 +11,12 @@ import torch
 import yaml
 from torch.utils.tensorboard import SummaryWriter
 
-from feast.data.batch import Batch, to_device
-from feast.data.loader import load_batches
-from feast.evaluation.evaluate import validate
-from feast.models.feast_mamba import Blueprint, FeastMamba
+from feast.data.batch import to_device
+from feast.data.loader import Drawn, TrainingBatches, load
+from feast.evaluation.evaluate import score
+from feast.evaluation.predictor import Predictor
+from feast.models.blueprint import Blueprint
+from feast.models.catalogue import Network, build_network
 from feast.pipeline.plan import Plan
 from feast.training import checkpoints
 from feast.training.losses import objective
@@ -29,45 +31,53 @@ _log = logging.getLogger(__name__)
 
 
 def train(plan: Plan, threads: int) -> dict[str, Any]:
-    """Leave the weights that did best on validation in model.safetensors, and return the run's summary."""
-    run = plan.run_folder
+    """Write model.safetensors, and return the run's summary.
+
+    The weights are the best on validation, or the last where the held-out split is the benchmark's test.
+    """
+    run, epochs = plan.run_folder, plan.config.train.epochs
     write_text(run / "config.yaml", yaml.safe_dump(plan.config.model_dump(mode="json"), sort_keys=False))
     trainer = Trainer(plan, threads)
     trainer.fit()
-    checkpoints.save_weights(
-        run / "model.safetensors", checkpoints.load_model(checkpoints.checkpoint_path(run, "best"))
-    )
+    state, kept = trainer.progress, "best" if plan.dataset.has_validation else "last"
+    checkpoints.export_weights(checkpoints.checkpoint_path(run, kept), run / "model.safetensors")
     return {
         "format_version": checkpoints.FORMAT_VERSION,
         "version": version("feast-mamba"),
         "frames": len(plan.splits["train"]),
-        "steps": trainer.progress.step,
-        "seconds": trainer.progress.seconds,
+        "steps": state.step,
+        "seconds": state.seconds,
         "device": trainer.runtime.device.type,
-        "best_epoch": trainer.progress.best_epoch,
-        "epochs": trainer.progress.epochs,
+        "rebuilt_share": state.rebuilt / (epochs * len(plan.splits["train"])),
+        "kept": kept,
+        "kept_epoch": state.best_epoch or epochs,
+        "epochs": state.epochs,
     }
 
 
-def new_model(plan: Plan) -> FeastMamba:
+def blueprint_of(plan: Plan) -> Blueprint:
     config = plan.config
-    blueprint = Blueprint(
-        model=config.model.model_copy(update={"image_encoder": None}),  # a path has no place in the weights
+    return Blueprint(
+        model=config.model.model_dump(exclude={"image_encoder"}),  # type: ignore[arg-type]  # it may be a path
+        task=plan.dataset.task,
         image_architecture=plan.encoder.architecture if plan.encoder else None,
         levels=config.voxelize.levels,
         neighbours=config.neighbors.k,
         features=plan.dataset.features,
         classes=tuple(plan.dataset.class_map.names),
+        categories=len(plan.dataset.categories),
     )
-    torch.manual_seed(config.train.seed)
-    return FeastMamba(blueprint, plan.encoder.weights if plan.encoder else None)
+
+
+def new_model(plan: Plan) -> Network:
+    torch.manual_seed(plan.config.train.seed)
+    return build_network(blueprint_of(plan), plan.encoder.weights if plan.encoder else None)
 
 
 class Trainer:
     def __init__(self, plan: Plan, threads: int) -> None:
         self.plan, self.settings = plan, plan.config.train
         self.runtime = start_runtime(plan.config, threads)
-        self.store = plan.store()
         self.schedule = Schedule(plan.splits["train"], self.settings)
         self.model = new_model(plan).to(self.runtime.device)
         self.optimiser = make_optimiser(self.model, self.settings)
@@ -92,14 +102,15 @@ class Trainer:
                 bar.update()
                 if self.progress.step % self.schedule.steps_per_epoch == 0:
                     self._end_epoch(curves)
-                elif time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes:
+                if time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes:
                     self._save("last")
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[Drawn]:
+        make = TrainingBatches(self.plan.store(), self.plan.config, self.plan.splits["train"])
         requests = self.schedule.requests_from(self.progress.step)
-        return iter(load_batches(self.store, self.plan.config, requests, self.runtime.loader_workers))
+        return load(make, requests, self.runtime.loader_workers)
 
-    def take_step(self, batches: Iterator[Batch]) -> dict[str, float]:
+    def take_step(self, batches: Iterator[Drawn]) -> dict[str, float]:
         """One optimiser step. Returns its mean loss terms and its learning rate."""
         step, frames = self.progress.step, self.schedule.frames_in(self.progress.step)
         torch.manual_seed(int(np.random.default_rng([self.settings.seed, step]).integers(2**63)))
@@ -111,10 +122,13 @@ class Trainer:
         means: dict[str, torch.Tensor] = {}
         taken: list[str] = []
         while len(taken) < frames:
-            batch = to_device(next(batches), self.runtime.device)
+            drawn = next(batches)
+            batch = to_device(drawn.batch, self.runtime.device)
+            self.progress.rebuilt += drawn.rebuilt
             taken += batch.frame_ids
             share = len(batch.frame_ids) / frames
-            terms = objective(self.model(batch, self.runtime.execution), batch.classes, self.plan.config.loss)
+            prediction = self.model(batch, self.runtime.execution)
+            terms = objective(prediction, batch.classes, self.plan.config.loss, step / self.schedule.steps)
             (terms["loss"] * share).backward()
             means = {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip_norm, foreach=True)
@@ -138,7 +152,7 @@ class Trainer:
         record = {name: total / self.schedule.steps_per_epoch for name, total in state.epoch_sums.items()}
         validating = epoch % self.settings.validate_every == 0 or epoch == self.settings.epochs
         if validating:
-            scores = validate(self.model, self.plan, self.store, self.runtime)
+            scores = score(Predictor(self.model, self.plan, self.runtime)).summary()
             for name, value in scores.items():
                 curves.add_scalar(f"val/{name}", value, state.step)
             record |= scores
@@ -147,14 +161,15 @@ class Trainer:
         state.epochs.append({"epoch": epoch, **record})
         state.epoch_sums = {}
         # Best before last: a stop between the two repeats this epoch and loses nothing.
-        if validating and record["miou"] >= best:
+        if validating and self.plan.dataset.has_validation and record["miou"] >= best:
             state.best_epoch = epoch
             self._save("best")
-        self._save("last")
+        if validating:
+            self._save("last")
 
     def _save(self, which: str) -> None:
         now = time.monotonic()
         self.progress.seconds += now - self._saved_at
         self._saved_at = now
         path = checkpoints.checkpoint_path(self.plan.run_folder, which)
-        checkpoints.save_checkpoint(path, self.model, self.optimiser, self.progress)
+        checkpoints.save_checkpoint(path, blueprint_of(self.plan), self.model, self.optimiser, self.progress)

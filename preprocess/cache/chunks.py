@@ -21,7 +21,7 @@ blosc.use_threads = False  # its shared thread pool takes a global lock and does
 
 def chunk_rows(row_bytes: int) -> int:
     """A frame's first and last chunk are read in part, so chunks stay well below a frame's size."""
-    return max(16384, 131072 // row_bytes // 4)
+    return max(16384, 32768 // max(row_bytes, 1))
 
 
 def array_metadata(shape: tuple[int, ...], dtype: np.dtype, rows: int, chunks: int) -> dict[str, Any]:

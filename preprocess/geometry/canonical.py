@@ -6,9 +6,9 @@ import numpy as np
 from preprocess.arrays import Bool, Float32, Int32, Int64
 
 
-def usable_points(points: Float32) -> Bool:
-    """Rows [N, 3 + F] that are finite and not at the origin, where sensors put a missed return."""
-    return _usable(np.ascontiguousarray(points, np.float32))
+def usable_points(points: Float32, *, sensor_at_origin: bool = True) -> Bool:
+    """Rows [N, 3 + F] that are finite and not at the sensor, where a missed return is put."""
+    return _usable(np.ascontiguousarray(points, np.float32), sensor_at_origin)
 
 
 def canonical_order(points: Float32, usable: Bool) -> Int32:
@@ -42,10 +42,10 @@ def _tied(keys: Int64) -> Bool:
 
 
 @numba.njit(cache=True, nogil=True)
-def _usable(points: Float32) -> Bool:
+def _usable(points: Float32, sensor_at_origin: bool) -> Bool:
     usable = np.empty(len(points), np.bool_)
     for row in range(len(points)):
-        good = points[row, 0] != 0 or points[row, 1] != 0 or points[row, 2] != 0
+        good = not sensor_at_origin or points[row, 0] != 0 or points[row, 1] != 0 or points[row, 2] != 0
         for column in range(points.shape[1]):
             good &= np.isfinite(points[row, column])
         usable[row] = good

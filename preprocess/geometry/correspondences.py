@@ -7,8 +7,7 @@ import numba
 import numpy as np
 
 from preprocess.arrays import Array, Bool, Float32, Int32, Int64
-from preprocess.geometry.occlusion import visible_points
-from preprocess.geometry.projection import Camera, project
+from preprocess.geometry.projection import Projection
 from preprocess.geometry.range_image import RangeImage
 
 
@@ -37,8 +36,9 @@ class RegionMatch:
     grid: tuple[int, int]  # regions down, regions across
 
 
-def link_camera(xyz: Float32, camera: Camera, point_to_voxel: Int32, range_image: RangeImage) -> Links:
-    projection = project(xyz, camera)
+def link_camera(
+    projection: Projection, visible: Bool, point_to_voxel: Int32, range_image: RangeImage
+) -> Links:
     nearest_first = np.argsort(projection.camera_xyz[:, 2], kind="stable")
     points = projection.points[nearest_first]
     cells = range_image.point_to_cell[points]
@@ -47,7 +47,7 @@ def link_camera(xyz: Float32, camera: Camera, point_to_voxel: Int32, range_image
         voxel=point_to_voxel[points],
         range_cell=np.where(range_image.cell_to_point.ravel()[cells] == points, cells, -1),
         pixels=projection.pixels[nearest_first],
-        visible=visible_points(projection, camera)[nearest_first],
+        visible=visible[nearest_first],
     )
 
 

@@ -19,15 +19,17 @@ class Stage(Generic[Record]):
     arrays: Mapping[str, ArraySpec]
     compute: Callable[["Frame", Any], NewEntry]
     decode: Callable[[Entry, "Frame"], Record]
+    per_view: bool = False  # whether each of a frame's views has an entry of its own
 
 
 class Frame:
     """One frame, decoded stage by stage on demand."""
 
     def __init__(
-        self, frame_id: str, entry_of: Callable[[str], Entry], capture: Capture | None = None
+        self, frame_id: str, entry_of: Callable[[str], Entry], capture: Capture | None = None, view: int = 0
     ) -> None:
         self.id = frame_id
+        self.view = view
         self._entry_of = entry_of
         self._capture = capture
         self._records: dict[str, Any] = {}
@@ -36,6 +38,9 @@ class Frame:
         if stage.name not in self._records:
             self._records[stage.name] = stage.decode(self._entry_of(stage.name), self)
         return self._records[stage.name]
+
+    def facts(self, stage: Stage[Any]) -> Mapping[str, Any]:
+        return self._entry_of(stage.name).facts
 
     @property
     def capture(self) -> Capture:

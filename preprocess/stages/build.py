@@ -2,7 +2,10 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 from preprocess.cache.entry import NewEntry
 from preprocess.cache.writer import write_shard
@@ -17,18 +20,56 @@ _log = logging.getLogger(__name__)
 _FRAMES_WORTH_PROCESSES = 256  # below this, starting them costs more than sharing the interpreter lock
 
 
-def build_stage(
-    stage: str,
-    shards: Sequence[Shard],
-    dataset: Dataset,
-    settings: StageSettings,
-    *,
-    workers: int,
-    force: bool,
-) -> None:
-    due = [shard for shard in shards if force or not shard.path(dataset.cache_root, stage).exists()]
-    frames = sum(len(shard.frames) for shard in due)
-    _log.info("%s: building %d of %d shards (%d frames)", stage, len(due), len(shards), frames)
+@dataclass(frozen=True)
+class ShardTask:
+    stage: str
+    shard: Shard
+    view: int
+    dataset: Dataset
+    settings: StageSettings
+
+    @property
+    def path(self) -> Path:
+        return self.shard.path(self.dataset.cache_root, self.stage, self.view)
+
+    def run(self, *, replace: bool = False) -> None:
+        stage = STAGES[self.stage]
+        provenance = {
+            "stage": stage.name,
+            "stage_version": stage.version,
+            "key": self.shard.key(stage.name, self.view),
+            "view": self.view,
+            "settings": describe(self.settings, stage.name),
+            "sources": {source.name: self.shard.key(source.name, self.view) for source in stage.reads},
+            "dataset": self.dataset.settings.name,
+            "classes": self.dataset.class_map.names,
+            "features": self.dataset.features,
+            "written_by": f"feast-mamba {version('feast-mamba')}",
+        }
+        write_shard(self.path, stage.arrays, self._entries(), provenance, replace=replace)
+
+    def _entries(self) -> Iterator[tuple[str, NewEntry]]:
+        stage, store = STAGES[self.stage], FrameStore(self.dataset.cache_root, [self.shard])
+        for raw in self.shard.frames:
+            try:
+                frame = store.frame(raw.id, None if stage.reads else self.dataset.read(raw), self.view)
+                yield raw.id, stage.compute(frame, self.settings.get(stage.name))
+            except InputError as error:
+                raise InputError(f"frame {raw.id}: {error}") from None
+
+
+def shard_tasks(
+    stage: str, shards: Sequence[Shard], dataset: Dataset, settings: StageSettings
+) -> list[ShardTask]:
+    return [
+        ShardTask(stage, shard, view, dataset, settings) for shard in shards for view in shard.views_of(stage)
+    ]
+
+
+def build_stage(tasks: Sequence[ShardTask], *, workers: int, force: bool) -> None:
+    stage, due = tasks[0].stage, [task for task in tasks if force or not task.path.exists()]
+    frames = sum(len(task.shard.frames) for task in due)
+    _log.info("%s: building %d of %d shards (%d frames)", stage, len(due), len(tasks), frames)
     if not due:
         return
     from distributed import as_completed
@@ -39,56 +80,21 @@ def build_stage(
         local_cluster(min(workers, len(due)), processes=frames >= _FRAMES_WORTH_PROCESSES) as client,
         progress(stage, frames, "frames") as bar,
     ):
-        tasks = [
-            client.submit(
-                _attempt, stage, shard, dataset, settings, force, pure=False, priority=len(shard.frames)
-            )
-            for shard in due
+        # As a partial, since Dask would walk through every frame of an argument.
+        futures = [
+            client.submit(partial(_attempt, task, force), pure=False, priority=len(task.shard.frames))
+            for task in due
         ]
-        for _, outcome in as_completed(tasks, with_results=True):
+        for _, outcome in as_completed(futures, with_results=True):
             if isinstance(outcome, InputError):
                 raise outcome
             bar.update(outcome)
 
 
-def build_shard(
-    stage: str, shard: Shard, dataset: Dataset, settings: StageSettings, force: bool = False
-) -> None:
-    provenance = {
-        "stage": stage,
-        "stage_version": STAGES[stage].version,
-        "key": shard.keys[stage],
-        "settings": describe(settings, stage),
-        "sources": {source.name: shard.keys[source.name] for source in STAGES[stage].reads},
-        "dataset": dataset.settings.name,
-        "classes": dataset.class_map.names,
-        "features": dataset.features,
-        "written_by": f"feast-mamba {version('feast-mamba')}",
-    }
-    entries = _entries(stage, shard, dataset, settings)
-    write_shard(
-        shard.path(dataset.cache_root, stage), STAGES[stage].arrays, entries, provenance, replace=force
-    )
-
-
-def _entries(
-    name: str, shard: Shard, dataset: Dataset, settings: StageSettings
-) -> Iterator[tuple[str, NewEntry]]:
-    stage, store = STAGES[name], FrameStore(dataset.cache_root, [shard])
-    for raw in shard.frames:
-        try:
-            frame = store.frame(raw.id, None if stage.reads else dataset.read(raw))
-            yield raw.id, stage.compute(frame, settings.get(name))
-        except InputError as error:
-            raise InputError(f"frame {raw.id}: {error}") from None
-
-
-def _attempt(
-    stage: str, shard: Shard, dataset: Dataset, settings: StageSettings, force: bool
-) -> int | InputError:
+def _attempt(task: ShardTask, force: bool) -> int | InputError:
     """The user's fault is returned, since Dask would bury a raised one in a traceback."""
     try:
-        build_shard(stage, shard, dataset, settings, force)
+        task.run(replace=force)
     except InputError as error:
         return error
-    return len(shard.frames)
+    return len(task.shard.frames)

@@ -6,10 +6,19 @@ from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.neighbors import NEIGHBORS
 from preprocess.stages.range_images import RANGE_IMAGES
+from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.serialize import SERIALIZE
 from preprocess.stages.voxelize import VOXELIZE
 
-_IN_ORDER: tuple[Stage[Any], ...] = (INGEST, VOXELIZE, RANGE_IMAGES, CORRESPONDENCES, NEIGHBORS, SERIALIZE)
+_IN_ORDER: tuple[Stage[Any], ...] = (
+    INGEST,
+    VOXELIZE,
+    RANGE_IMAGES,
+    CORRESPONDENCES,
+    NEIGHBORS,
+    SERIALIZE,
+    SAMPLING,
+)
 STAGES = {stage.name: stage for stage in _IN_ORDER}
 
 

@@ -4,18 +4,30 @@ from itertools import pairwise
 
 import numpy as np
 
+from preprocess.arrays import Bool
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
 from preprocess.geometry.correspondences import Links, link_camera
+from preprocess.geometry.occlusion import visible_points
+from preprocess.geometry.projection import Projection, project
+from preprocess.geometry.room_visibility import visible_by_depth, visible_in_room
 from preprocess.stages.base import Frame, Stage
-from preprocess.stages.ingest import INGEST
+from preprocess.stages.ingest import INGEST, Cloud
 from preprocess.stages.range_images import RANGE_IMAGES
 from preprocess.stages.voxelize import VOXELIZE
 
 
+def _visible(cloud: Cloud, camera: int, projection: Projection) -> Bool:
+    if depth := cloud.depth(camera):
+        return visible_by_depth(projection, depth)
+    return (visible_points if cloud.kind == "scan" else visible_in_room)(projection, cloud.cameras[camera])
+
+
 def _compute(frame: Frame, _: None) -> NewEntry:
     cloud, point_to_voxel = frame.load(INGEST), frame.load(VOXELIZE).point_to_voxel
+    projections = (project(cloud.xyz, camera) for camera in cloud.cameras)
     cameras = [
-        link_camera(cloud.xyz, camera, point_to_voxel, frame.load(RANGE_IMAGES)) for camera in cloud.cameras
+        link_camera(projection, _visible(cloud, camera, projection), point_to_voxel, frame.load(RANGE_IMAGES))
+        for camera, projection in enumerate(projections)
     ]
     targets = [np.stack([links.point, links.voxel, links.range_cell], axis=1) for links in cameras]
     arrays = {

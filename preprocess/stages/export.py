@@ -11,6 +11,7 @@ from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.neighbors import NEIGHBORS
 from preprocess.stages.range_images import RANGE_IMAGES
+from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.serialize import SERIALIZE
 from preprocess.stages.voxelize import VOXELIZE
 
@@ -23,6 +24,7 @@ def export_frame(frame: Frame, stages: Collection[str]) -> dict[str, Array]:
         CORRESPONDENCES.name: _correspondences,
         NEIGHBORS.name: _neighbours,
         SERIALIZE.name: _orders,
+        SAMPLING.name: _samples,
     }
     return {name: array for stage in stages for name, array in exporters[stage](frame).items()}
 
@@ -30,11 +32,12 @@ def export_frame(frame: Frame, stages: Collection[str]) -> dict[str, Array]:
 def _cloud(frame: Frame) -> dict[str, Array]:
     cloud = frame.load(INGEST)
     return {
-        "points": cloud.in_file_order(cloud.xyz, np.nan),
+        "points": cloud.in_file_order(cloud.xyz + cloud.origin.astype(np.float32), np.nan),
+        "origin": cloud.origin,
         "features": cloud.in_file_order(cloud.features, np.nan),
         "classes": cloud.in_file_order(cloud.classes, -1),
         "point_masked": cloud.in_file_order(np.zeros(len(cloud.xyz), bool), True),
-        **{f"image_{camera}": image for camera, image in enumerate(cloud.images())},
+        **{f"image_{camera}": cloud.image(camera) for camera in range(len(cloud.cameras))},
     }
 
 
@@ -93,3 +96,11 @@ def _neighbours(frame: Frame) -> dict[str, Array]:
 def _orders(frame: Frame) -> dict[str, Array]:
     orders = frame.load(SERIALIZE).read(start=0)
     return {f"order_{name}_{number}": rows for name in orders for number, rows in enumerate(orders[name])}
+
+
+def _samples(frame: Frame) -> dict[str, Array]:
+    cloud, sampled = frame.load(INGEST), frame.load(SAMPLING)
+    return {
+        "sample_points": cloud.file_rows[sampled.rows],
+        "point_to_sample": cloud.in_file_order(sampled.point_to_sample, -1),
+    }

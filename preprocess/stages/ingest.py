@@ -1,21 +1,25 @@
 """Raw files to sorted points, classes and images. Nothing after this sees the file's point order."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from preprocess.arrays import Array, Float32, Int32, UInt8
+from preprocess.arrays import Array, Float32, Float64, Int32, UInt8
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
+from preprocess.datasets.base import Kind, Photo
 from preprocess.errors import InputError
 from preprocess.geometry.canonical import canonical_order, usable_points
 from preprocess.geometry.projection import Camera
-from preprocess.images import decode_image
+from preprocess.geometry.room_visibility import DepthMap
+from preprocess.images import decode_depth, decode_image, resized
 from preprocess.stages.base import Frame, Stage
 
 _log = logging.getLogger(__name__)
+_EYE_HEIGHT = 1.5  # metres
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,23 @@ class Cloud:
     def masked(self) -> int:
         return self.entry.facts["masked"]
 
+    @property
+    def usable(self) -> int:
+        return self.entry.facts["points"] - self.masked
+
+    @property
+    def kind(self) -> Kind:
+        return self.entry.facts["kind"]
+
+    @property
+    def category(self) -> int:
+        return self.entry.facts["category"]
+
+    @property
+    def origin(self) -> Float64:
+        """Where `xyz` has its origin, in the file's coordinates."""
+        return np.array(self.entry.facts["origin"])
+
     @cached_property
     def cameras(self) -> list[Camera]:
         return [
@@ -55,10 +76,18 @@ class Cloud:
             for camera in self.entry.facts["cameras"]
         ]
 
-    def images(self) -> list[UInt8]:
-        """RGB [height, width, 3], one a camera."""
-        bounds = np.cumsum([0, *(camera["bytes"] for camera in self.entry.facts["cameras"])]).tolist()
-        return [decode_image(self.entry.read("image_files", *span)) for span in pairwise(bounds)]
+    def image(self, camera: int, scale: float = 1.0) -> UInt8:
+        """RGB [height, width, 3]"""
+        image = decode_image(self.entry.read("image_files", *self.entry.facts["cameras"][camera]["bytes"]))
+        return image if scale == 1 else resized(image, scale)
+
+    def depth(self, camera: int) -> DepthMap | None:
+        if not (depth := self.entry.facts["cameras"][camera]["depth"]):
+            return None
+        units = decode_depth(self.entry.read("image_files", *depth["bytes"]))
+        return DepthMap(
+            np.divide(units, depth["units_per_metre"], dtype=np.float32), np.array(depth["intrinsics"])
+        )
 
     def in_file_order(self, values: Array, fill: float) -> Array:
         """Values [N, ...] of the usable points as [N + M, ...], with `fill` for the masked."""
@@ -69,43 +98,79 @@ class Cloud:
 
 def _compute(frame: Frame, _: None) -> NewEntry:
     capture = frame.capture
-    usable = usable_points(capture.points)
+    usable = usable_points(capture.points, sensor_at_origin=capture.kind == "scan")
     count, masked = int(usable.sum()), int((~usable).sum())
     if not count:
         raise InputError(f"{capture.source} holds only NaN, infinite or zero points. Replace or remove it.")
     if masked:
         _log.warning("%s: masked %d NaN, infinite or zero points", capture.source, masked)
-    order = canonical_order(capture.points, usable)
-    points = capture.points[order[:count]] + np.float32(0)  # -0.0 sorts as 0.0, so it must be stored as 0.0
-    cameras = [
-        {
-            "intrinsics": photo.camera.intrinsics.tolist(),
-            "cloud_to_camera": photo.camera.cloud_to_camera.tolist(),
-            "size": photo.camera.size,
-            "bytes": len(photo.encoded),
-        }
-        for photo in capture.photos
-    ]
+    origin = (
+        _virtual_sensor(capture.points[usable, :3]) if capture.kind == "room" else np.zeros(3, np.float32)
+    )
+    # Adding zero turns -0.0, which sorts as 0.0, into 0.0.
+    centred = capture.points - np.pad(origin, (0, capture.points.shape[1] - 3)) + np.float32(0)
+    order = canonical_order(centred, usable)
+    points = centred[order[:count]]
+    image_files, cameras = _stored_photos(capture.photos, origin)
     arrays = {
         "xyz": points[:, :3],
         "features": points[:, 3:],
         "classes": capture.classes[order],
         "file_rows": order,
-        "image_files": np.frombuffer(b"".join(photo.encoded for photo in capture.photos), np.uint8),
+        "image_files": np.frombuffer(image_files, np.uint8),
     }
-    return NewEntry(arrays, {"points": len(order), "masked": masked, "cameras": cameras})
+    facts = {"points": len(order), "masked": masked, "kind": capture.kind, "category": int(capture.category)}
+    return NewEntry(arrays, facts | {"origin": origin.tolist(), "cameras": cameras})
+
+
+def _virtual_sensor(xyz: Float32) -> Float32:
+    """A room's middle, at eye height. Percentiles, so that a stray point does not move it."""
+    low, high = np.percentile(xyz, [0.5, 99.5], axis=0)
+    return np.array([*(low[:2] + high[:2]) / 2, low[2] + _EYE_HEIGHT], np.float32)
+
+
+def _stored_photos(photos: Sequence[Photo], origin: Float32) -> tuple[bytearray, list[dict[str, Any]]]:
+    files = bytearray()
+
+    def span(encoded: bytes) -> list[int]:
+        files.extend(encoded)
+        return [len(files) - len(encoded), len(files)]
+
+    cameras = []
+    for photo in photos:
+        pose, depth = photo.camera.cloud_to_camera.copy(), photo.depth
+        pose[:, 3] += pose[:, :3] @ origin
+        cameras.append(
+            {
+                "intrinsics": photo.camera.intrinsics.tolist(),
+                "cloud_to_camera": pose.tolist(),
+                "size": photo.camera.size,
+                "bytes": span(photo.encoded),
+                "depth": depth
+                and {
+                    "intrinsics": depth.intrinsics.tolist(),
+                    "units_per_metre": depth.units_per_metre,
+                    "bytes": span(depth.encoded),
+                },
+            }
+        )
+    return files, cameras
 
 
 INGEST = Stage(
     name="ingest",
-    version=1,
+    version=2,
     reads=(),
     arrays={
-        "xyz": ArraySpec(("point", "axis"), "usable points in metres, sorted by x, y, z and features"),
+        "xyz": ArraySpec(
+            ("point", "axis"), "usable points less facts.origin, sorted by x, y, z and features"
+        ),
         "features": ArraySpec(("point", "feature"), "what the sensor measured at each usable point"),
         "classes": ArraySpec(("file_point",), "class from 0, or -1; usable points, then masked ones"),
         "file_rows": ArraySpec(("file_point",), "row in the raw file; usable points, then masked ones"),
-        "image_files": ArraySpec(("byte",), "the image files end to end; facts.cameras gives their lengths"),
+        "image_files": ArraySpec(
+            ("byte",), "image and depth files end to end; facts.cameras gives their spans"
+        ),
     },
     compute=_compute,
     decode=lambda entry, _: Cloud(entry),

@@ -83,4 +83,5 @@ NEIGHBORS = Stage(
     },
     compute=_compute,
     decode=lambda entry, frame: Neighbours(entry, frame.load(VOXELIZE).levels[0].centroids),
+    per_view=True,
 )

@@ -57,7 +57,7 @@ def first_voxel(level: VoxelLevel, start: int) -> int:
     )
 
 
-def _level_orders(level: VoxelLevel, names: tuple[CachedOrder, ...], start: int) -> Int32:
+def level_orders(level: VoxelLevel, names: tuple[CachedOrder, ...], start: int) -> Int32:
     first = first_voxel(level, start)
     columns = []
     for name in names:
@@ -73,7 +73,7 @@ def _level_orders(level: VoxelLevel, names: tuple[CachedOrder, ...], start: int)
 def _compute(frame: Frame, settings: SerializeSettings) -> NewEntry:
     voxels, names = frame.load(VOXELIZE), settings.orders or SPATIAL_ORDERS
     starts = settings.starts if set(names) & set(SPATIAL_ORDERS) else 1
-    orders = [_level_orders(level, names, start) for start in range(starts) for level in voxels.levels]
+    orders = [level_orders(level, names, start) for start in range(starts) for level in voxels.levels]
     facts = {"orders": names, "starts": starts, "voxels": voxels.sizes.tolist()}
     return NewEntry({"orders": np.concatenate(orders)}, facts)
 
@@ -91,4 +91,5 @@ SERIALIZE = Stage(
     },
     compute=_compute,
     decode=lambda entry, _: Orders(entry),
+    per_view=True,
 )

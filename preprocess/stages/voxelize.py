@@ -4,7 +4,9 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat
 
+from preprocess.arrays import Float32
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
+from preprocess.geometry.views import transformed, view_matrix
 from preprocess.geometry.voxels import Voxels, build_levels, voxelize
 from preprocess.settings import Settings
 from preprocess.stages.base import Frame, Stage
@@ -18,15 +20,20 @@ class VoxelizeSettings(Settings):
     """Levels of the U-Net. The edge doubles with each."""
 
 
+def viewed_xyz(frame: Frame) -> Float32:
+    xyz = frame.load(INGEST).xyz
+    return transformed(xyz, view_matrix(frame.view)) if frame.view else xyz
+
+
 def _compute(frame: Frame, settings: VoxelizeSettings) -> NewEntry:
-    voxels = voxelize(frame.load(INGEST).xyz, settings.size, settings.levels)
+    voxels = voxelize(viewed_xyz(frame), settings.size, settings.levels)
     arrays = {"point_to_voxel": voxels.point_to_voxel, "cells": voxels.levels[0].cells}
     return NewEntry(arrays, {"voxels": voxels.sizes.tolist()})
 
 
 def _decode(entry: Entry, frame: Frame) -> Voxels:
     levels = len(entry.facts["voxels"])
-    return build_levels(frame.load(INGEST).xyz, entry.read("point_to_voxel"), entry.read("cells"), levels)
+    return build_levels(viewed_xyz(frame), entry.read("point_to_voxel"), entry.read("cells"), levels)
 
 
 VOXELIZE = Stage(
@@ -39,4 +46,5 @@ VOXELIZE = Stage(
     },
     compute=_compute,
     decode=_decode,
+    per_view=True,
 )

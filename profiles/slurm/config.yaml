@@ -14,14 +14,19 @@ set-threads:
   correspondences_job: 16
   neighbors_job: 16
   serialize_job: 16
+  sampling_job: 16
   train_job: 8
   evaluate_job: 8
+  evaluate_tta_job: 8
+  submission_job: 8
 set-resources:
   train_job:
     gpu: 1
     mem_mb: 48000
     runtime: 1440
     # slurm_partition: gpu
-  evaluate_job:
+  evaluate_job: &labelling
     gpu: 1
     # slurm_partition: gpu
+  evaluate_tta_job: *labelling
+  submission_job: *labelling

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feast.config.training import AugmentSettings
-from feast.data.augment import augment_view, draw_transform
-from feast.data.sample import load_sample
+from feast.data.augment_images import augment_view
+from feast.data.augment_points import draw_transform
 from preprocess.geometry.correspondences import Links
-from tests.tiny import IMAGE_SIZE, built, street, write_frame
+from tests.tiny import IMAGE_SIZE, built, sample, street, write_frame
 
 seeds = st.integers(0, 2**32)
 
@@ -39,10 +39,17 @@ def test_a_point_on_red_still_reads_red_in_the_batch(folder):
     image[:, :48, 0] = image[:, 48:, 2] = 255  # red on the left, where y > 0
     points[:, 3] = np.where(np.abs(points[:, 1]) < 1.5, 0, np.sign(points[:, 1]))
     write_frame(folder / "raw", "08/000000", points, ids, image)
-    augment = {"rotate": 1, "image_scale": [0.6, 1.7], "image_crop": [60, 30], "colour_jitter": 0}
+    augment = {
+        "rotate": 1,
+        "image_scale": [0.6, 1.7],
+        "image_crop": [60, 30],
+        "colour_jitter": 0,
+        "lasermix": 0,
+        "polarmix": 0,
+    }
     plan = built(folder, augment=augment, model={"image_stride": 2})
     for seed in range(20):
-        batch = load_sample(plan.store().frame("08/000000"), plan.config, np.random.default_rng(seed))
+        batch = sample(plan, "08/000000", np.random.default_rng(seed))
         regions = batch.camera_view.images[0][::2, ::2].flatten(0, 1)
         sides = torch.zeros(len(batch.levels[0].adjacent))
         sides[batch.levels[0].from_finer] = batch.features[:, 0]

@@ -41,7 +41,7 @@ def test_shuffling_a_file_shuffles_its_predictions_and_every_raw_point_is_scored
     )
     assert (metrics["points_scored"], metrics["points_masked"]) == (2 * np.count_nonzero(ids), 6)
     assert metrics["oa"] == pytest.approx((plain == ids)[ids > 0].mean())
-    assert metrics["miou"] == training["epochs"][training["best_epoch"] - 1]["miou"]
+    assert metrics["miou"] == training["epochs"][training["kept_epoch"] - 1]["miou"]
 
     metrics["data"]["missing"] = ["<b>sequence"]
     (plan.run_folder / "metrics.json").write_text(json.dumps(metrics))

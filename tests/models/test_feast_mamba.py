@@ -5,12 +5,11 @@ import pytest
 import torch
 
 from feast.data.batch import pack, pack_cameras
-from feast.data.sample import load_sample
 from feast.models import ordering
 from feast.models.layers import Execution
 from feast.training.losses import objective
 from feast.training.trainer import new_model
-from tests.tiny import built, plan_of, settings, street, write_frame
+from tests.tiny import built, plan_of, sample, settings, street, write_frame
 
 FAST = Execution("numba")
 SWITCHES = [
@@ -23,10 +22,6 @@ SWITCHES = [
     {"orders": ["nearest", "feature"]},
     {"orders": ["nearest", "next_nearest"]},
 ]
-
-
-def sample(plan, frame_id, random=None):
-    return load_sample(plan.store().frame(frame_id), plan.config, random)
 
 
 def settled_model(plan):
@@ -99,11 +94,11 @@ def test_a_cloud_gets_the_same_answer_alone_and_in_a_batch(folder, monkeypatch):
 
 
 def test_the_order_of_cameras_does_not_matter(folder):
-    plan = built(folder, model={"orders": ["nearest"]})
+    plan = built(folder, model={"orders": ["nearest"]}, augment={"lasermix": 0, "polarmix": 0})
     model, batch = settled_model(plan), sample(plan, "08/000000")
     first, second = batch.camera_view, sample(plan, "08/000000", np.random.default_rng(1)).camera_view
     one, other = (
-        model(replace(batch, camera_view=pack_cameras(views, [0, 0], [0, 0])), FAST).logits
+        model(replace(batch, camera_view=pack_cameras(views)), FAST).logits
         for views in ([first, second], [second, first])
     )
     torch.testing.assert_close(one, other, atol=1e-4, rtol=0)
@@ -125,7 +120,7 @@ def test_a_cloud_of_a_point_or_two_trains(folder, count):
     )
     plan = built(folder)
     found, _ = gradients(plan, sample(plan, "08/000000"), FAST)
-    assert all(value.isfinite().all() for value in found.values())
+    assert all(value.isfinite().all() for value in found.values() if value is not None)
 
 
 def test_the_orthogonal_penalty_trains_only_the_projections(folder):

@@ -22,6 +22,17 @@ PINNED = {
 }
 
 
+def with_every_stage(folder):
+    built(folder)
+    plan = plan_of(
+        settings(folder)
+        | {"preset": "semantickitti-pcm-tiny", "model": {"points": 200}, "serialize": {"starts": 2}}
+    )
+    for task in plan.tasks("sampling"):
+        task.run()
+    return plan
+
+
 def stage_digest(plan, name):
     reader = ShardReader(plan.shards[0].path(plan.config.cache.root, name))
     arrays = [
@@ -32,12 +43,12 @@ def stage_digest(plan, name):
 
 
 def test_a_stage_cannot_change_and_keep_its_version(folder):
-    plan = built(folder)
+    plan = with_every_stage(folder)
     assert {name: (stage.version, stage_digest(plan, name)) for name, stage in STAGES.items()} == PINNED
 
 
 def test_xarray_opens_every_stage(folder):
-    plan = built(folder)
+    plan = with_every_stage(folder)
     for name, stage in STAGES.items():
         opened = xarray.open_zarr(
             plan.shards[0].path(folder / "cache", name), consolidated=False, chunks=None
@@ -49,7 +60,7 @@ def test_worker_processes_write_what_one_thread_does(folder, monkeypatch):
     plain = built(folder, cache={"frames_per_shard": 2})
     plan = plan_of(settings(folder, cache={"root": str(folder / "other"), "frames_per_shard": 2}))
     monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
-    build.build_stage("ingest", plan.shards, plan.dataset, plan.config.stage_settings, workers=2, force=False)
+    build.build_stage(plan.tasks("ingest"), workers=2, force=False)
     files = [path for path in (folder / "other/ingest").rglob("*") if path.is_file()]
     assert len(plain.shards) == 4 and len(files) == 4 * 11
     for path in files:
@@ -61,7 +72,7 @@ def exported(folder):
     points, ids = street(5)
     points[[3, 50, 51]] = [[np.nan, 1, 1, 0], [0, 0, 0, 0.5], [np.inf, 1, 1, 0]]
     write_frame(folder / "raw", "08/000000", points, ids)
-    return points, ids, export_frame(built(folder).store().frame("08/000000"), STAGES)
+    return points, ids, export_frame(with_every_stage(folder).store().frame("08/000000"), STAGES)
 
 
 def test_export_is_in_file_order_with_masked_points_in_place(exported):

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
+from torchvision.ops import sigmoid_focal_loss
 
 from feast.config.model import LossSettings
 from feast.models.fusion import Cosines
@@ -60,3 +61,24 @@ def test_a_frame_without_labels_gives_zero_and_not_nan():
     loss = objective(Prediction(logits, None), torch.full((5,), -1), LossSettings())["loss"]
     loss.backward()
     assert loss == 0 and not logits.grad.any()
+
+
+def test_label_smoothing_equals_pytorchs():
+    torch.manual_seed(0)
+    logits, classes, weights = torch.randn(50, 3), torch.randint(-1, 3, (50,)), (1.0, 5.0, 2.0)
+    ours = objective(
+        Prediction(logits), classes, LossSettings(lovasz=0, label_smoothing=0.2, class_weights=weights)
+    )
+    theirs = functional.cross_entropy(
+        logits, classes, torch.tensor(weights), ignore_index=-1, label_smoothing=0.2
+    )
+    torch.testing.assert_close(ours["loss"], theirs)
+
+
+def test_poly_focal_is_torchvisions_focal_loss_and_a_cubic_term():
+    torch.manual_seed(0)
+    logits, classes = 3 * torch.randn(50, 4), torch.randint(4, (50,))
+    targets = functional.one_hot(classes, 4).float()
+    expected = (sigmoid_focal_loss(logits, targets) + (targets - logits.sigmoid()).abs() ** 3).mean()
+    settings = LossSettings(cross_entropy=0, lovasz=0, poly_focal=1)
+    torch.testing.assert_close(objective(Prediction(logits), classes, settings)["loss"], expected)

@@ -26,7 +26,7 @@ def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
     summary = train(plan, threads=1)
     validated = {record["epoch"]: record for record in summary["epochs"] if "miou" in record}
     assert list(validated) == [3, 6, 8] and validated[8]["oa"] > 0.9
-    assert validated[summary["best_epoch"]]["miou"] == max(record["miou"] for record in validated.values())
+    assert validated[summary["kept_epoch"]]["miou"] == max(record["miou"] for record in validated.values())
     kept, best = plan.run_folder / "model.safetensors", checkpoint_path(plan.run_folder, "best")
     torch.testing.assert_close(load_model(kept).state_dict(), load_model(best).state_dict(), atol=0, rtol=0)
     curves = EventAccumulator(str(plan.run_folder / "tensorboard")).Reload()
@@ -58,7 +58,8 @@ def test_accumulation_averages_the_gradients(folder, monkeypatch):
     running = Trainer(plan, threads=1)
     batches, model = list(islice(running.batches(), 3)), new_model(plan)
     losses = [
-        objective(model(one, running.runtime.execution), one.classes, plan.config.loss) for one in batches
+        objective(model(one.batch, running.runtime.execution), one.batch.classes, plan.config.loss)
+        for one in batches
     ]
     (sum(terms["loss"] for terms in losses) / 3).backward()
     monkeypatch.setattr(running.optimiser, "zero_grad", lambda: None)

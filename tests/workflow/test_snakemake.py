@@ -7,10 +7,10 @@ import sys
 import numpy as np
 import pytest
 
-from preprocess.stages.catalogue import STAGES
 from tests.tiny import settings, street, write_dataset, write_frame
 from tests.workflow.commands import configure, jobs, run, snakemake
 
+STAGES = ["ingest", "voxelize", "range_images", "correspondences", "neighbors", "serialize"]
 ONWARD = {"train", "evaluate", "report"}
 
 

@@ -1,3 +1,3 @@
 # FEAST-Mamba on the points alone.
-extends: semantickitti-feast
+extends: [semantickitti-feast]
 model: {camera: false, range_image: false}

@@ -1,9 +1,5 @@
-# FEAST-Mamba with LiDAR, range image and camera. The schedule and class weights are Pointcept's.
-dataset: {name: semantickitti}
-voxelize: {size: 0.05, levels: 5}
-range_images: {height: 64, width: 2048, up: 3, down: -25}
-model: {size: base, drop_path: 0.1}
-loss:
-  class_weights: [3.16, 8.70, 7.83, 6.14, 6.32, 7.99, 8.97, 10.19, 1.62, 4.22, 1.94, 5.55, 2.02, 2.63, 1.32, 5.11, 2.55, 5.86, 7.39]
-augment: {image_crop: [480, 320]}
-train: {epochs: 50, lr: 0.002, weight_decay: 0.005, batch_size: 1, accumulate: 8}
+# FEAST-Mamba with LiDAR, range image and camera.
+extends: [parts/semantickitti]
+serialize: {starts: 2}
+model: {name: feast, drop_path: 0.1}
+augment: {views: 2, image_crop: [480, 320]}

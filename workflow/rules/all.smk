@@ -2,7 +2,7 @@
 
 from snakemake.utils import min_version
 
-from feast.pipeline.session import JOB, Session
+from feast.pipeline.session import JOB, POOL_FOLDS, Session
 
 min_version("9.13")
 
@@ -24,3 +24,4 @@ include: "fetch_encoder.smk"
 include: "train.smk"
 include: "evaluate.smk"
 include: "report.smk"
+include: "submission.smk"

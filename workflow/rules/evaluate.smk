@@ -1,6 +1,6 @@
 rule evaluate:
     input:
-        session.outputs("evaluate"),
+        session.outputs("evaluate", "evaluate_tta"),
     localrule: True
 
 
@@ -16,3 +16,26 @@ rule evaluate_job:
         step="evaluate",
     shell:
         JOB
+
+
+use rule evaluate_job as evaluate_tta_job with:
+    input:
+        session.inputs("evaluate_tta"),
+    output:
+        "{run}-{key}/metrics-tta.json",
+    log:
+        "{run}-{key}/logs/evaluate_tta.log",
+    params:
+        step="evaluate_tta",
+
+
+rule pool_folds:
+    input:
+        session.fold_metrics,
+    output:
+        "{runs}-folds/metrics.json",
+    log:
+        "{runs}-folds/pool_folds.log",
+    localrule: True
+    shell:
+        POOL_FOLDS

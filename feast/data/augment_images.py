@@ -1,4 +1,4 @@
-"""Augmentation that keeps the cached indices valid: points keep their rows; pixels move with the image."""
+"""Random changes to an image. Each point's pixel moves along."""
 
 from dataclasses import replace
 
@@ -6,16 +6,9 @@ import cv2
 import numpy as np
 
 from feast.config.training import AugmentSettings
-from preprocess.arrays import Float32, UInt8
+from preprocess.arrays import UInt8
 from preprocess.geometry.correspondences import Links
-
-
-def draw_transform(settings: AugmentSettings, random: np.random.Generator) -> Float32:
-    """[3, 3] to multiply row vectors by: a turn about z, mirrors and a uniform scale."""
-    angle = random.uniform(-np.pi, np.pi) if random.random() < settings.rotate else 0.0
-    turn = np.array([[np.cos(angle), np.sin(angle), 0], [-np.sin(angle), np.cos(angle), 0], [0, 0, 1]])
-    signs = [*np.where(random.random(2) < settings.mirror, -1, 1), 1]
-    return (turn * signs * random.uniform(*settings.scale)).astype(np.float32)
+from preprocess.images import resized
 
 
 def augment_view(
@@ -23,9 +16,9 @@ def augment_view(
 ) -> tuple[UInt8, Links]:
     """Scale, crop, flip and recolour one camera's image. Links that leave the image are dropped."""
     size = np.array(image.shape[1::-1])
-    scaled = np.maximum(np.rint(size * random.uniform(*settings.image_scale)).astype(int), 1)
-    if (scaled != size).any():
-        image = np.asarray(cv2.resize(image, scaled.tolist(), interpolation=cv2.INTER_LINEAR), np.uint8)
+    if (scale := random.uniform(*settings.image_scale)) != 1:
+        image = resized(image, scale)
+    scaled = np.array(image.shape[1::-1])
     width, height = np.minimum(settings.image_crop or scaled, scaled)
     left, top = random.integers(scaled[0] - width + 1), scaled[1] - height
     image = image[top:, left : left + width]

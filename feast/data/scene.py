@@ -1,0 +1,74 @@
+"""Points drawn from one or more frames. Each remembers its own frame and row, and so its own pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from preprocess.arrays import Array, Float32, Int64
+from preprocess.datasets.base import NORMAL
+from preprocess.geometry.views import transformed
+from preprocess.stages.base import Frame
+from preprocess.stages.ingest import INGEST
+
+_PER_POINT = ("source", "rows", "xyz", "features", "classes")
+
+
+@dataclass(frozen=True)
+class Scene:
+    frames: tuple[Frame, ...]
+    feature_names: tuple[str, ...]
+    source: Int64  # [N] place in `frames`
+    rows: Int64  # [N] row in that frame's cloud
+    xyz: Float32  # [N, 3]
+    features: Float32  # [N, F]
+    classes: Array  # [N]
+    intact: bool  # one whole frame, at most turned, mirrored and evenly scaled: its cached indices hold
+
+    @classmethod
+    def of(cls, frame: Frame, feature_names: tuple[str, ...]) -> "Scene":
+        cloud = frame.load(INGEST)
+        rows = np.arange(len(cloud.xyz))
+        classes = cloud.classes[: len(rows)]
+        return cls(
+            (frame,), feature_names, np.zeros_like(rows), rows, cloud.xyz, cloud.features, classes, True
+        )
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    def take(self, points: Array) -> "Scene":
+        """`points` ascend."""
+        if len(points) == len(self):
+            return self
+        return replace(
+            self, intact=False, **{name: getattr(self, name).take(points, axis=0) for name in _PER_POINT}
+        )
+
+    def columns(self, names: Sequence[str]) -> list[int]:
+        """Where these features are; nothing if the dataset lacks them."""
+        return [self.feature_names.index(name) for name in names if name in self.feature_names]
+
+    def transformed(self, matrix: Array) -> "Scene":
+        """Multiply the points by a matrix, and keep the normals normal."""
+        features = self.features
+        if normal := self.columns(NORMAL):
+            normals = transformed(features[:, normal], np.linalg.inv(matrix).T)
+            features = features.copy()
+            features[:, normal] = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
+        gram = matrix @ matrix.T
+        similar = np.allclose(gram, gram[0, 0] * np.eye(3), atol=1e-6 * gram[0, 0])
+        return replace(
+            self, xyz=transformed(self.xyz, matrix), features=features, intact=self.intact and similar
+        )
+
+
+def joined(scenes: Sequence[Scene]) -> Scene:
+    scenes = [scene for scene in scenes if len(scene)]
+    frames = tuple(dict.fromkeys(frame for scene in scenes for frame in scene.frames))
+    scenes = [
+        replace(scene, source=np.array([frames.index(frame) for frame in scene.frames])[scene.source])
+        for scene in scenes
+    ]
+    arrays = {name: np.concatenate([getattr(scene, name) for scene in scenes]) for name in _PER_POINT}
+    return Scene(frames, scenes[0].feature_names, intact=False, **arrays)

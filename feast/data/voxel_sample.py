@@ -1,0 +1,197 @@
+"""A scene as FEAST-Mamba reads it: a batch of one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feast.config.model import FeastSettings
+from feast.config.schema import Config
+from feast.data.augment_images import augment_view
+from feast.data.batch import Batch, CameraView, Level, Pairing, RangeView, pack_cameras
+from feast.data.scene import Scene
+from preprocess.arrays import Array, Float32, Int32, Int64
+from preprocess.geometry.adjacency import adjacency_tables
+from preprocess.geometry.correspondences import Links, RegionMatch, match_regions, windows
+from preprocess.geometry.nearest import nearest_in
+from preprocess.geometry.views import transformed, view_matrix
+from preprocess.geometry.voxels import Voxels, voxelize
+from preprocess.stages.correspondences import CORRESPONDENCES
+from preprocess.stages.ingest import INGEST
+from preprocess.stages.neighbors import NEIGHBORS
+from preprocess.stages.range_images import RANGE_IMAGES
+from preprocess.stages.serialize import SERIALIZE, level_orders
+from preprocess.stages.voxelize import VOXELIZE, viewed_xyz
+
+
+@dataclass(frozen=True)
+class _Indices:
+    """A scene's voxel structure, from the cache or built afresh."""
+
+    xyz: Float32  # the points as they were voxelized
+    to_scene: Array  # [3, 3] from that frame to the scene's
+    voxels: Voxels
+    tables: list[Int32]
+    orders: dict[str, list[Int32]]
+    nearest: Callable[[Array], Int32]
+
+
+def voxel_sample(
+    scene: Scene, moved_by: Array, config: Config, model: FeastSettings, random: np.random.Generator | None
+) -> Batch:
+    """`moved_by` is the matrix that an intact scene has been multiplied by. `random` is for training."""
+    indices = (
+        _cached(scene, moved_by, model, random) if scene.intact else _rebuilt(scene, config, model, random)
+    )
+    cells = _range_cells(scene) if model.range_image else None
+    return Batch(
+        frame_ids=[scene.frames[0].id],
+        sizes=(len(scene),),
+        xyz=torch.from_numpy(scene.xyz),
+        features=torch.from_numpy(scene.features),
+        classes=_tensor(scene.classes),
+        levels=_levels(indices, config.voxelize.size, model, random),
+        range_view=RangeView(*map(_tensor, cells)) if cells else None,
+        camera_view=_cameras(scene, indices, cells[1] if cells else None, config, model, random)
+        if model.camera
+        else None,
+    )
+
+
+def _cached(
+    scene: Scene, moved_by: Array, model: FeastSettings, random: np.random.Generator | None
+) -> _Indices:
+    (frame,), orders = scene.frames, {}
+    if model.cached_orders:
+        stored = frame.load(SERIALIZE)
+        orders = stored.read(start=int(random.integers(stored.starts)) if random else 0)
+    neighbours, to_scene = frame.load(NEIGHBORS), view_matrix(frame.view).T @ moved_by
+    return _Indices(
+        viewed_xyz(frame), to_scene, frame.load(VOXELIZE), neighbours.tables, orders, neighbours.nearest
+    )
+
+
+def _rebuilt(
+    scene: Scene, config: Config, model: FeastSettings, random: np.random.Generator | None
+) -> _Indices:
+    voxels = voxelize(scene.xyz, config.voxelize.size, config.voxelize.levels)
+    start, centroids = int(random.integers(1, 2**31)) if random else 0, voxels.levels[0].centroids
+    orders: dict[str, list[Int32]] = {
+        name: [level_orders(level, (name,), start)[:, 0] for level in voxels.levels]
+        for name in model.cached_orders
+    }
+
+    def nearest(rows: Array) -> Int32:
+        return nearest_in(centroids, centroids[rows], config.neighbors.k + 1)[:, 1:]
+
+    return _Indices(scene.xyz, np.eye(3), voxels, adjacency_tables(voxels), orders, nearest)
+
+
+def _levels(
+    indices: _Indices, edge: float, model: FeastSettings, random: np.random.Generator | None
+) -> list[Level]:
+    levels, finer = [], indices.xyz
+    for number, (level, table) in enumerate(zip(indices.voxels.levels, indices.tables, strict=True)):
+        orders: dict[str, Tensor] = {
+            name: _tensor(indices.orders[name][number]) for name in model.cached_orders
+        }
+        if "random" in model.orders:
+            orders["random"] = _tensor((random or np.random.default_rng(len(table))).permutation(len(table)))
+        offsets = transformed(
+            finer - level.centroids.take(level.from_finer, axis=0), indices.to_scene / (edge * 2**number)
+        )
+        levels.append(
+            Level(
+                (len(table),),
+                _tensor(level.from_finer),
+                torch.from_numpy(offsets),
+                torch.from_numpy(table),
+                orders,
+            )
+        )
+        finer = level.centroids
+    return levels
+
+
+def _range_cells(scene: Scene) -> tuple[Int64, Int64]:
+    """Each point's cell and each cell's point, with a range image for each of the scene's frames."""
+    point_to_cell, images = np.empty(len(scene), np.int64), []
+    for number, frame in enumerate(scene.frames):
+        image, points = frame.load(RANGE_IMAGES), np.flatnonzero(scene.source == number)
+        point_to_cell[points] = image.point_to_cell[scene.rows[points]] + number * image.cell_to_point.size
+        # The extra last place answers for an empty cell. Of a point's pasted copies, any may fill its cell.
+        in_scene = np.full(len(image.point_to_cell) + 1, -1)
+        in_scene[scene.rows[points]] = points
+        images.append(in_scene[image.cell_to_point])
+    return point_to_cell, np.stack(images)
+
+
+def _cameras(
+    scene: Scene,
+    indices: _Indices,
+    cell_to_point: Int64 | None,
+    config: Config,
+    model: FeastSettings,
+    random: np.random.Generator | None,
+) -> CameraView | None:
+    views = []
+    for number, frame in enumerate(scene.frames):
+        cloud, points = frame.load(INGEST), np.flatnonzero(scene.source == number)
+        for camera, cached in enumerate(frame.load(CORRESPONDENCES)):
+            links = _relinked(
+                cached, len(cloud.xyz), scene.rows[points], points, indices.voxels.point_to_voxel
+            )
+            if not links.visible.any():
+                continue
+            image = cloud.image(camera, model.image_resize)
+            links = replace(
+                links, pixels=_rescaled(links.pixels, cloud.cameras[camera].size, image.shape[1::-1])
+            )
+            if random and config.augment.enabled:
+                image, links = augment_view(image, links, config.augment, random)
+            size = image.shape[1::-1]
+            voxels = match_regions(links.voxel, links, size, model.image_stride)
+            cells = None
+            if cell_to_point is not None:
+                match = match_regions(links.range_cell, links, size, model.image_stride)
+                cells = _range_pairing(match, cell_to_point[number], number * cell_to_point[number].size)
+            central = voxels.items[voxels.central]
+            pairing = _pairing(voxels, voxels.items, np.column_stack([central, indices.nearest(central)]))
+            views.append(
+                CameraView([torch.from_numpy(image)], voxels.grid[0] * voxels.grid[1], pairing, cells)
+            )
+    return pack_cameras(views) if views else None
+
+
+def _relinked(links: Links, frame_points: int, rows: Int64, points: Int64, point_to_voxel: Int32) -> Links:
+    """A frame's links for the scene's `points`, which are its `rows`; still the nearest first."""
+    link_of_row = np.full(frame_points, -1)
+    link_of_row[links.point] = np.arange(len(links.point))
+    found = link_of_row[rows]
+    linked = np.flatnonzero(found >= 0)
+    linked = linked[np.argsort(found[linked], kind="stable")]
+    return replace(
+        links.take(found[linked]), point=points[linked].astype(np.int32), voxel=point_to_voxel[points[linked]]
+    )
+
+
+def _rescaled(pixels: Float32, size: tuple[int, ...], new_size: tuple[int, ...]) -> Float32:
+    last = np.nextafter(np.array(new_size, np.float32), 0)
+    return np.minimum(pixels * np.divide(new_size, size, dtype=np.float32), last)
+
+
+def _range_pairing(match: RegionMatch, cell_to_point: Int64, first_cell: int) -> Pairing:
+    around = windows(match.items[match.central], cell_to_point.shape, wrap=True)
+    filled = (around >= 0) & (cell_to_point.ravel()[around] >= 0)
+    return _pairing(match, match.items + first_cell, np.where(filled, around + first_cell, -1))
+
+
+def _pairing(match: RegionMatch, items: Array, slots: Array) -> Pairing:
+    around = windows(match.regions, match.grid, wrap=False)
+    return Pairing(*map(_tensor, (match.regions[match.central], slots, items, around)))
+
+
+def _tensor(indices: Array) -> Tensor:
+    return torch.from_numpy(indices.astype(np.int64, copy=False))

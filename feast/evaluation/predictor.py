@@ -1,0 +1,95 @@
+"""A class for every raw point of a frame, from as many passes as that takes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+
+import numpy as np
+import torch
+
+from feast.config.training import AugmentSettings
+from feast.data.batch import Batch, to_device
+from feast.data.loader import EvaluationPasses, PassRequest, load
+from feast.data.samplers import AnyBatch, Pass
+from feast.models.catalogue import Network
+from feast.pipeline.plan import Plan
+from feast.training.runtime import Runtime
+from preprocess.arrays import Array
+from preprocess.datasets.base import IGNORED
+from preprocess.geometry.views import turn_about_z
+from preprocess.progress import progress
+from preprocess.stages.base import Frame
+from preprocess.stages.ingest import INGEST
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Classes in the cache's point order, the masked points included. In classification, one class."""
+
+    frame: Frame
+    truth: Array
+    predicted: Array
+    without_camera: Array | None
+
+
+def augmentation_matrices(settings: AugmentSettings) -> list[Array | None]:
+    """Only changes that the recipe trains on: right-angle turns at three scales, and one mirror image."""
+    low, high = settings.scale
+    scales = dict.fromkeys([1.0, (1 + low) / 2, (1 + high) / 2])
+    turns = [turn_about_z(quarter * np.pi / 2) for quarter in range(4 if settings.rotate else 1)]
+    matrices: list[Array | None] = [turn * scale for turn, scale in product(turns, scales)]
+    return [None, *matrices[1:], *([np.diag([-1.0, 1, 1])] if settings.mirror else [])]
+
+
+class Predictor:
+    def __init__(self, model: Network, plan: Plan, runtime: Runtime) -> None:
+        self.model, self.plan, self.runtime, self.store = model, plan, runtime, plan.store()
+
+    def label(
+        self, frame_ids: Sequence[str], *, augmented: bool = False, also_without_camera: bool = False
+    ) -> Iterator[Labelled]:
+        matrices = augmentation_matrices(self.plan.config.augment) if augmented else [None]
+        make = EvaluationPasses(self.store, self.plan.config)
+        counts = {frame_id: make.sampler.pass_count(self.store.frame(frame_id)) for frame_id in frame_ids}
+        requests = (
+            PassRequest(frame_id, number, matrix)
+            for frame_id, count in counts.items()
+            for number, matrix in product(range(count), matrices)
+        )
+        passes = load(make, requests, self.runtime.loader_workers)
+        self.model.eval()
+        with progress("label", len(counts), "frames") as bar:
+            for frame_id, count in counts.items():
+                yield self._combine(
+                    self.store.frame(frame_id), passes, count, len(matrices), also_without_camera
+                )
+                bar.update()
+
+    @torch.no_grad()
+    def _combine(
+        self, frame: Frame, passes: Iterator[Pass], tiles: int, repeats: int, also_blind: bool
+    ) -> Labelled:
+        cloud, dataset = frame.load(INGEST), self.plan.dataset
+        truth = cloud.classes[:1] if dataset.task == "classification" else cloud.classes
+        allowed = (
+            list(dataset.categories.values())[cloud.category]
+            if dataset.categories
+            else range(len(dataset.class_map.ids))
+        )
+        predicted, blind = np.full((2, len(truth)), IGNORED, np.int16)
+        for _ in range(tiles):
+            sums = torch.zeros(())
+            for one in islice(passes, repeats):
+                batch = to_device(one.batch, self.runtime.device)
+                batches = [batch, _without_camera(batch)] if also_blind else [batch]
+                logits = torch.stack([self.model(each, self.runtime.execution).logits for each in batches])
+                sums = sums + logits[..., allowed.start : allowed.stop].softmax(dim=2)
+            classes = sums.argmax(dim=2).cpu().numpy()[:, one.outputs] + allowed.start
+            predicted[one.points], blind[one.points] = classes[0], classes[-1]
+        if not dataset.allows_no_label:
+            predicted[cloud.usable :] = np.bincount(predicted[: cloud.usable]).argmax()
+        return Labelled(frame, truth, predicted, blind if also_blind else None)
+
+
+def _without_camera(batch: AnyBatch) -> AnyBatch:
+    return replace(batch, camera_view=None) if isinstance(batch, Batch) else batch

@@ -1,0 +1,5 @@
+# FEAST-Mamba with LiDAR, range image and six cameras.
+extends: [parts/nuscenes]
+serialize: {starts: 2}
+model: {name: feast, drop_path: 0.3, image_resize: 0.4}
+augment: {views: 2}

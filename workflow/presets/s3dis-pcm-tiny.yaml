@@ -1,0 +1,3 @@
+# The same with PCM-Tiny.
+extends: [s3dis-pcm]
+model: {name: pcm-tiny}

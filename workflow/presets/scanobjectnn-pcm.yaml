@@ -1,0 +1,6 @@
+# Point Cloud Mamba, classification of real objects (PB_T50_RS).
+extends: [parts/pcm]
+dataset: {name: scanobjectnn}
+loss: {label_smoothing: 0.321}  # 0.3 on the 14 other classes
+augment: {rotate: 1}
+train: {epochs: 250}

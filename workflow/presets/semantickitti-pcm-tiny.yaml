@@ -1,0 +1,3 @@
+# The same with PCM-Tiny.
+extends: [semantickitti-pcm]
+model: {name: pcm-tiny}

@@ -1,0 +1,18 @@
+rule submission:
+    input:
+        session.submissions,
+    localrule: True
+
+
+rule submission_job:
+    input:
+        session.inputs("submission"),
+    output:
+        "{folder}/submission-{key}.zip",
+    log:
+        "{folder}/logs/submission-{key}.log",
+    threads: workflow.cores
+    params:
+        step="submission",
+    shell:
+        JOB
