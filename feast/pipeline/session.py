@@ -56,7 +56,9 @@ class Session:
 
         def ask(_: Any) -> list[str]:
             self._note_request(names[0])
-            found = [steps[name].output for _, steps in self._runs for name in names if name in steps]
+            found = [
+                path for _, steps in self._runs for name in names for path in _with_run_sources(steps, name)
+            ]
             return list(map(str, dict.fromkeys([*found, *(self._pooled if names[0] in _SCORED else ())])))
 
         return ask
@@ -147,6 +149,14 @@ class Session:
         return (
             asked.forceall or whole_cache or both_evaluations or not forced.isdisjoint((name, f"{name}_job"))
         )
+
+
+def _with_run_sources(steps: dict[str, Step], name: str) -> list[Path]:
+    """Snakemake would not remake a missing file that an existing one was made from."""
+    if name not in steps:
+        return []
+    sources = [source for source in steps[name].reads if source in RUN_OUTPUTS]
+    return [steps[name].output, *(path for source in sources for path in _with_run_sources(steps, source))]
 
 
 def _without_stale(steps: dict[str, Step]) -> dict[str, Step]:

@@ -21,10 +21,12 @@ blosc.use_threads = False  # its shared thread pool takes a global lock and does
 
 def chunk_rows(row_bytes: int) -> int:
     """A frame's first and last chunk are read in part, so chunks stay well below a frame's size."""
-    return max(16384, 32768 // max(row_bytes, 1))
+    return max(16384, 32768 // row_bytes)
 
 
-def array_metadata(shape: tuple[int, ...], dtype: np.dtype, rows: int, chunks: int) -> dict[str, Any]:
+def array_metadata(
+    shape: tuple[int, ...], dtype: np.dtype, chunk: tuple[int, ...], chunks: int
+) -> dict[str, Any]:
     """zarr.json of an array held in one shard file. Chunks are stored column by column."""
     little_endian = {"name": "bytes", "configuration": {"endian": "little"}}
     compression = {
@@ -35,7 +37,7 @@ def array_metadata(shape: tuple[int, ...], dtype: np.dtype, rows: int, chunks: i
         "blocksize": _BLOCK_BYTES,
     }
     sharding = {
-        "chunk_shape": [rows, *shape[1:]],
+        "chunk_shape": list(chunk),
         "codecs": [
             {"name": "transpose", "configuration": {"order": list(range(len(shape)))[::-1]}},
             little_endian,
@@ -50,7 +52,7 @@ def array_metadata(shape: tuple[int, ...], dtype: np.dtype, rows: int, chunks: i
         "node_type": "array",
         "shape": list(shape),
         "data_type": dtype.name,
-        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [rows * chunks, *shape[1:]]}},
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [chunk[0] * chunks, *chunk[1:]]}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
         "fill_value": dtype.type(0).item(),
         "codecs": [{"name": "sharding_indexed", "configuration": sharding}],

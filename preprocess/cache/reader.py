@@ -67,7 +67,8 @@ class _ArrayReader:
         metadata = json.loads((folder / "zarr.json").read_bytes())
         self.offsets: list[int] = metadata["attributes"]["offsets"]
         self.dtype = np.dtype(metadata["data_type"])
-        self.rows, *self.row_shape = metadata["codecs"][0]["configuration"]["chunk_shape"]
+        self.rows = metadata["codecs"][0]["configuration"]["chunk_shape"][0]
+        self.row_shape = metadata["shape"][1:]
         self.path = folder / chunks.data_file_name(len(metadata["shape"]))
         count = metadata["chunk_grid"]["configuration"]["chunk_shape"][0] // self.rows
         with self.path.open("rb") as file:
@@ -76,7 +77,7 @@ class _ArrayReader:
 
     def read(self, start: int, stop: int) -> Array:
         rows = np.empty((stop - start, *self.row_shape), self.dtype)
-        if not len(rows):
+        if not rows.size:
             return rows
         chunk = np.empty((self.rows, *self.row_shape), self.dtype, order="F")
         first, last = start // self.rows, (stop - 1) // self.rows

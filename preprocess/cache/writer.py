@@ -47,8 +47,9 @@ class _ArrayWriter:
     def __init__(self, file: BinaryIO, like: Array) -> None:
         self.file = file
         self.row_shape = like.shape[1:]
-        self.rows = chunks.chunk_rows(like.itemsize * int(np.prod(self.row_shape)))
-        self.pending = np.zeros((self.rows, *self.row_shape), like.dtype, order="F")
+        chunk_row = [max(side, 1) for side in self.row_shape]  # Zarr has no chunks without columns
+        self.rows = chunks.chunk_rows(like.itemsize * int(np.prod(chunk_row)))
+        self.pending = np.zeros((self.rows, *chunk_row), like.dtype, order="F")
         self.filled = 0
         self.offsets = [0]
         self.index: list[tuple[int, int]] = []
@@ -57,7 +58,7 @@ class _ArrayWriter:
         if rows.shape[1:] != self.row_shape or rows.dtype != self.pending.dtype:
             raise ValueError(f"{self.file.name}: {rows.dtype} {rows.shape} differs from the earlier frames")
         self.offsets.append(self.offsets[-1] + len(rows))
-        while len(rows):
+        while rows.size:
             count = min(len(rows), self.rows - self.filled)
             self.pending[self.filled : self.filled + count] = rows[:count]
             self.filled += count
@@ -67,12 +68,12 @@ class _ArrayWriter:
 
     def finish(self, spec: ArraySpec) -> dict[str, Any]:
         """End the file, and return the array's metadata."""
-        if self.filled or not self.index:
+        while self.filled or len(self.index) * self.rows < max(self.offsets[-1], 1):
             self.pending[self.filled :] = 0
             self._write_chunk()
         self.file.write(chunks.with_checksum(np.array(self.index, chunks.INDEX_DTYPE).tobytes()))
         shape = (self.offsets[-1], *self.row_shape)
-        return chunks.array_metadata(shape, self.pending.dtype, self.rows, len(self.index)) | {
+        return chunks.array_metadata(shape, self.pending.dtype, self.pending.shape, len(self.index)) | {
             "dimension_names": spec.dimensions,
             "attributes": {"description": spec.description, "offsets": self.offsets},
         }

@@ -18,9 +18,6 @@ LIDAR, LABELS = "LIDAR_TOP", "labels"
 CAMERAS = ("CAM_FRONT", "CAM_FRONT_RIGHT", "CAM_BACK_RIGHT", "CAM_BACK", "CAM_BACK_LEFT", "CAM_FRONT_LEFT")
 UNPACK_TABLES = "Unpack nuScenes' metadata archive again."
 
-# The calibration puts a pixel's centre at whole coordinates, and `project` puts its corner there.
-_HALF_PIXEL = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
-
 Row = dict[str, Any]
 
 
@@ -96,7 +93,7 @@ def _key_frame(
         row = records[channel]
         intrinsics = np.reshape(mounts[row["calibrated_sensor_token"]]["camera_intrinsic"], (3, 3))
         cameras[channel] = {
-            "intrinsics": (intrinsics + _HALF_PIXEL).tolist(),
+            "intrinsics": (intrinsics).tolist(),
             "cloud_to_camera": np.linalg.solve(to_world[channel], to_world[LIDAR])[:3].tolist(),
             "size": [row["width"], row["height"]],
         }

@@ -26,10 +26,8 @@ _EXPORT_AGAIN = "Export the scene's frames again with ScanNet's SensReader"
 
 
 def pixel_intrinsics(matrix: Array) -> Float64:
-    """[3, 3] from ScanNet's [4, 4], which puts a pixel's middle, not its corner, at whole numbers."""
-    intrinsics = matrix[:3, :3].astype(np.float64)
-    intrinsics[:2, 2] += 0.5
-    return intrinsics
+    """[3, 3] from ScanNet's [4, 4]."""
+    return matrix[:3, :3].astype(np.float64)
 
 
 def camera_at(camera_to_world: Float64, intrinsics: Float64, size: tuple[int, int]) -> Camera:

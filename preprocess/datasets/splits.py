@@ -47,6 +47,9 @@ def select_frames(
                 missing.append(f"{expected[member] - len(frames)} frames of {member}")
         ids[split] = sorted({frame_id for frames in found.values() for frame_id in frames})
         complete &= {member: len(frames) for member, frames in found.items()} == dict(expected)
+    if {"train", "val"} <= set(ids) and not dataset.settings.splits.train:
+        # Frames of the official training split that the user holds out must not be trained on.
+        ids["train"] = sorted(set(ids["train"]) - set(ids["val"]))
     root = dataset.root
     if len(missing) > _MOST_NAMED:
         missing[_MOST_NAMED:] = [f"and {len(missing) - _MOST_NAMED} more"]

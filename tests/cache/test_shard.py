@@ -43,6 +43,14 @@ def test_our_reader_and_zarr_both_read_what_was_written(lengths):
                 np.testing.assert_array_equal(reader.entry(frame_id).read(name, 3, 16390), rows[3:16390])
 
 
+def test_an_array_may_have_no_columns(tmp_path):
+    write_shard(
+        tmp_path / "s.zarr", {"xyz": SPECS["xyz"]}, [("f0", NewEntry({"xyz": np.empty((20000, 0))}))], {}
+    )
+    assert ShardReader(tmp_path / "s.zarr").entry("f0").read("xyz").shape == (20000, 0)
+    assert zarr.open_group(tmp_path / "s.zarr", mode="r")["xyz"][:].shape == (20000, 0)
+
+
 def test_xarray_opens_a_shard(tmp_path):
     written = entries([10, 20000])
     write_shard(tmp_path / "s.zarr", SPECS, written, {"stage": "test"})

@@ -86,7 +86,7 @@ def test_a_mixed_point_keeps_its_own_scans_camera_and_range_pixels(folder, metho
     raw, (width, height) = [], IMAGE_SIZE
     for scan, frame_id in enumerate(["00/000000", "01/000000"]):
         points, ids = street(scan)
-        points = points[np.argsort(points[:, 0], kind="stable")]
+        points = points[np.lexsort(points.T[::-1])]
         points[:, 3] = 10_000 * scan + np.arange(len(points))
         rows, columns = np.mgrid[:height, :width]
         write_frame(

@@ -68,7 +68,7 @@ def assert_projects_as_the_tables_say(capture, tables, sample):
         for rotation, translation in steps(row)[::-1]:
             xyz = rotation.inv().apply(xyz - translation)
         intrinsics = np.array(mounts[row["calibrated_sensor_token"]]["camera_intrinsic"])
-        pixels = (xyz @ intrinsics.T)[:, :2] / xyz[:, 2:] + 0.5
+        pixels = (xyz @ intrinsics.T)[:, :2] / xyz[:, 2:]
         inside = (xyz[:, 2] > 0) & ((pixels >= 0) & (pixels < (row["width"], row["height"]))).all(axis=1)
         projection = project(capture.points[:, :3], photo.camera)
         assert inside.sum() > 50

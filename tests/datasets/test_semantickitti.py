@@ -89,6 +89,11 @@ def test_a_partial_download_needs_consent(folder):
     assert len(plan.splits["train"]) == 5 and "02" in plan.missing and not plan.official
 
 
+def test_held_out_frames_leave_the_default_training_split(folder):
+    plan = plan_of(settings(folder, dataset={"splits": {"train": None, "val": ["01"]}, "partial": True}))
+    assert plan.splits["train"] == ["00/000000", "00/000001", "00/000002"]
+
+
 def test_splits_take_numbers_and_single_frames(folder):
     plan = plan_of(settings(folder, dataset={"splits": {"train": [1, "00/2"], "val": 8}}))
     assert plan.splits == {

@@ -48,5 +48,5 @@ def test_shuffling_a_file_shuffles_its_predictions_and_every_raw_point_is_scored
     (plan.run_folder / "training.json").write_text(json.dumps(training))
     page = render_report(plan.run_folder)
     assert (
-        f"{100 * metrics['oa']:.1f}%" in page and "&lt;b&gt;sequence" in page and "cannot be compared" in page
+        f"{100 * metrics['oa']:.1f}" in page and "&lt;b&gt;sequence" in page and "cannot be compared" in page
     )

@@ -194,7 +194,6 @@ def scannet_intrinsics(size):
     """[4, 4], with a pixel's middle at whole numbers."""
     matrix = np.eye(4)
     matrix[:3, :3] = intrinsics(size)
-    matrix[:2, 2] -= 0.5
     return matrix
 
 

@@ -13,12 +13,13 @@ from tests.tiny import IMAGE_SIZE, P2, TR, built, plan_of, settings, street, wri
 
 # When one of these digests changes, raise that stage's version too: users' caches are keyed on it.
 PINNED = {
-    "ingest": (1, "9ffa13a4fcd1d094"),
+    "ingest": (2, "9ffa13a4fcd1d094"),
     "voxelize": (1, "0be8ef62bd6297be"),
     "range_images": (1, "b9fbc61a468a2cb5"),
     "correspondences": (1, "b61e8a5ceab9b2b7"),
     "neighbors": (1, "14766a1bfb301aef"),
-    "serialize": (1, "bc38f110b6acbd5f"),
+    "serialize": (1, "f95fecc2d09b7e8b"),
+    "sampling": (1, "c9380a89dc45fc1d"),
 }
 
 

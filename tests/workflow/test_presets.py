@@ -1,12 +1,12 @@
 """Every preset, from raw files to a report: on files written to each format, and on the real samples."""
 
 import json
+import zipfile
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import zarr
-from tests.formats.rooms import write_s3dis, write_scannet
 
 from feast.config.load import merged, preset_names
 from feast.evaluation.evaluate import evaluate
@@ -16,6 +16,7 @@ from feast.training.trainer import train
 from preprocess.stages.ingest import INGEST
 from tests.formats.nuscenes import write_nuscenes
 from tests.formats.objects import write_modelnet_h5, write_scanobjectnn, write_shapenetpart
+from tests.formats.rooms import write_s3dis, write_scannet
 from tests.tiny import build, write_dataset
 from tests.workflow.commands import configure, jobs, run, snakemake
 
@@ -144,7 +145,13 @@ def test_snakemake_makes_a_submission_and_augmented_scores(tmp_path):
     run(tmp_path, "feast-mamba", "init", ".")
     write_scannet(tmp_path / "raw", frames="folders")
     configure(tmp_path, quick("scannet-pcm-tiny", tmp_path, "raw"))
+    assert "every scan of the official test split" in snakemake(tmp_path, "submission", succeeds=False)
+    mesh = next(tmp_path.glob("raw/scans_test/*/*_vh_clean_2.ply"))
+    for scene in (f"scene{number:04}_00" for number in range(708, 807)):
+        (mesh.parents[1] / scene).mkdir()
+        (mesh.parents[1] / scene / f"{scene}_vh_clean_2.ply").symlink_to(mesh)
     assert "submission" in jobs(snakemake(tmp_path, "all", "submission"))
-    assert (tmp_path / "results/latest/submission.zip").exists()
+    with zipfile.ZipFile(tmp_path / "results/latest/submission.zip") as archive:
+        assert sorted(archive.namelist()) == [f"scene{number:04}_00.txt" for number in range(707, 807)]
     assert jobs(snakemake(tmp_path, "--config", "evaluate={tta: true}")) == {"evaluate_tta", "report"}
     assert "test-time augmentation, " in (tmp_path / "results/latest/report.html").read_text()
