@@ -1,4 +1,4 @@
-"""Checks of the operators' arguments. The kernels check nothing, so these guard memory."""
+"""Checks of the operators' arguments. The CPU kernels check nothing, so these guard memory."""
 
 import torch
 from torch import Tensor
@@ -28,9 +28,10 @@ def check_offsets(offsets: Tensor, length: int) -> None:
 
 
 def check_indices(name: str, indices: Tensor, dtype: torch.dtype, allowed: range) -> None:
+    """Values are read only on the CPU: on a GPU that would make the host wait."""
     if indices.dtype != dtype:
         raise ValueError(f"{name} must be {dtype}, not {indices.dtype}")
-    if indices.numel():
+    if indices.device.type == "cpu" and indices.numel():
         lowest, highest = map(int, torch.aminmax(indices))
         if lowest not in allowed or highest not in allowed:
             raise ValueError(f"{name} holds {lowest} to {highest}, outside {allowed}")

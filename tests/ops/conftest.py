@@ -1,3 +1,17 @@
+"""Triton reads TRITON_INTERPRET when it is imported, so one process cannot both interpret and compile.
+
+A test marked `triton` runs in a second process that interprets; its arguments must pickle. One marked
+`triton(interpret=False)` stays in this one, where the `compiled` fixture builds kernels without a GPU.
+A test marked `gpu` skips without one.
+"""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from types import SimpleNamespace
+from unittest import mock
+
 import pytest
 import torch
 
@@ -10,3 +24,60 @@ def seeded_on_one_thread():
     torch.manual_seed(0)
     with threads(1):
         yield
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    if item.get_closest_marker("triton"):
+        pytest.importorskip("triton")
+
+
+@cache
+def interpreter(config):
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    config.add_cleanup(pool.shutdown)
+    with mock.patch.dict(os.environ, TRITON_INTERPRET="1"):
+        pool.submit(torch.set_num_threads, 1).result()
+    return pool
+
+
+def run_seeded(test, arguments):
+    torch.manual_seed(0)
+    try:
+        test(**arguments)
+    except (Exception, pytest.fail.Exception) as error:  # not every exception pickles
+        raise AssertionError(f"{type(error).__name__}: {error}") from error
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    marker = pyfuncitem.get_closest_marker("triton")
+    if marker is None or not marker.kwargs.get("interpret", True):
+        return None
+    test, code = pyfuncitem.obj, pyfuncitem.obj.__code__
+    arguments = {name: pyfuncitem.funcargs[name] for name in code.co_varnames[: code.co_argcount]}
+    interpreter(pyfuncitem.config).submit(run_seeded, test, arguments).result()
+    return True
+
+
+@pytest.fixture(params=[80, 90], ids="sm_{}".format)
+def compiled(request, monkeypatch):
+    """A list of compiled kernels: each launch on CPU tensors adds its own, specialised as on a GPU, unrun."""
+    from triton.backends.compiler import GPUTarget
+    from triton.runtime import JITFunction, driver
+
+    stand_in = SimpleNamespace(
+        get_current_device=lambda: f"sm_{request.param}",  # the key of Triton's cache in memory
+        get_current_stream=lambda device: 0,
+        get_current_target=lambda: GPUTarget("cuda", request.param, 32),
+    )
+    kernels, run = [], JITFunction.run
+
+    def compile_only(kernel, *arguments, warmup, **options):
+        kernels.append(run(kernel, *arguments, warmup=True, **options))
+
+    monkeypatch.setattr(driver, "_active", stand_in)
+    monkeypatch.setattr(JITFunction, "run", compile_only)
+    monkeypatch.setattr("feast.ops.checks.choose_backend", lambda backend, device: backend)
+    return kernels

@@ -1,0 +1,86 @@
+"""A GPU back end's comparison with the reference, on cases small enough to run before its first use."""
+
+from collections.abc import Callable
+from itertools import accumulate, product
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from feast.ops.backend import Backend
+from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
+from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
+
+Operator = Callable[[Backend, list[Tensor]], Tensor]
+Case = tuple[Operator, list[Tensor]]  # activations first, then parameters
+
+# Of each tensor's norm. The first leaves room for TF32 products.
+TOLERANCES = {torch.float32: 5e-3, torch.bfloat16: 5e-2}
+
+
+def check_backend(backend: Backend, device: torch.device) -> None:
+    """Raise unless the back end's outputs and gradients are the reference's."""
+    cases = {
+        "bidirectional_scan": scan_case([1, 0, 2101, 67, 67], 72, 16, 3, device),
+        "submanifold_conv": _conv_case(device),
+    }
+    for (name, case), dtype in product(cases.items(), TOLERANCES):
+        compare(name, case, backend, dtype, TOLERANCES[dtype])
+
+
+def compare(name: str, case: Case, backend: Backend, dtype: torch.dtype, tolerance: float) -> None:
+    """Compare the back end, under autocast unless `dtype` is float32, with the float32 reference."""
+    operator, (rows, *parameters) = case
+    rows = rows.to(dtype)
+    actual = _output_and_gradients(operator, backend, [rows, *parameters])
+    expected = _output_and_gradients(operator, "reference", [rows.float(), *parameters])
+    for index, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
+        error, norm = float((got - wanted).norm()), float(wanted.norm())
+        if not error <= tolerance * norm + 1e-6:
+            what = f"gradient {index}" if index else "the output"
+            raise ArithmeticError(f"{what} of {name} in {dtype} is off by {error:.2g} in {norm:.2g}")
+
+
+def _output_and_gradients(operator: Operator, backend: Backend, inputs: list[Tensor]) -> list[Tensor]:
+    inputs = [tensor.detach().requires_grad_() for tensor in inputs]
+    with torch.autocast(inputs[0].device.type, torch.bfloat16, enabled=inputs[0].dtype == torch.bfloat16):
+        output = operator(backend, inputs)
+    d_output = torch.randn(output.shape, generator=torch.Generator().manual_seed(1)).to(output)
+    return [output.detach(), *torch.autograd.grad(output, inputs, d_output)]
+
+
+def scan_case(lengths: list[int], width: int, states: int, rank: int, device: torch.device) -> Case:
+    """Clouds that visit a row about three times, with decays slow enough to carry state across chunks."""
+    generator = torch.Generator().manual_seed(0)
+
+    def normal(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator)
+
+    rows = sum(lengths) // 3 + 2
+    sequence = torch.randint(rows, (sum(lengths),), generator=generator).to(device)
+    offsets = torch.tensor([0, *accumulate(lengths)])
+    inputs = [normal(rows, width)]
+    for _ in range(2):
+        inputs += [normal(width, 4) / 2, normal(width), normal(rank + 2 * states, width) / width**0.5]
+        inputs += [normal(width, rank) / rank**0.5, normal(width) - 3]
+        inputs += [-(2 * normal(width, states) - 1).exp(), normal(width)]
+
+    def scan(backend: Backend, inputs: list[Tensor]) -> Tensor:
+        directions = ScanWeights(*inputs[1:8]), ScanWeights(*inputs[8:])
+        return bidirectional_scan(inputs[0], sequence, offsets, *directions, backend=backend)
+
+    return scan, [tensor.to(device) for tensor in inputs]
+
+
+def _conv_case(device: torch.device) -> Case:
+    generator = torch.Generator().manual_seed(0)
+    occupied = torch.rand(11, 11, 11, generator=generator) < 0.3
+    rows = torch.where(occupied, occupied.flatten().cumsum(0).view_as(occupied) - 1, -1)
+    around = functional.pad(rows, (1,) * 6, value=-1).unfold(0, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1)
+    neighbours = NeighbourTable(around[occupied].flatten(1).to(device, torch.int32))
+    shapes = (len(neighbours.table), 32), (27, 32, 48)
+
+    def convolve(backend: Backend, inputs: list[Tensor]) -> Tensor:
+        return submanifold_conv(inputs[0], inputs[1], neighbours, backend=backend)
+
+    return convolve, [torch.randn(shape, generator=generator).to(device) for shape in shapes]
