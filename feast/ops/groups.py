@@ -24,6 +24,11 @@ def group_spread(rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Back
         from feast.ops import groups_numba
 
         return groups_numba.group_spread(rows, groups, centres)
+    if backend == "triton":
+        from feast.ops.groups_triton import GroupSpread
+
+        rows, centres = rows.float().contiguous(), centres.float().contiguous()
+        return GroupSpread.apply(rows, groups.contiguous(), centres)
     return (_gathered(rows, groups) - centres.unsqueeze(1)).square().mean(dim=1)
 
 
@@ -47,7 +52,7 @@ def run_max(rows: Tensor, k: int, *, backend: Backend) -> Tensor:
 def _check(rows: Tensor, groups: Tensor, backend: Backend, **others: tuple[Tensor, str]) -> None:
     if not check_shapes(backend, rows=(rows, "N C"), groups=(groups, "n k"), **others)["k"]:
         raise ValueError("groups must have at least one column")
-    if backend == "numba":  # PyTorch checks its own indices, without waiting for the device
+    if backend in ("numba", "triton"):  # PyTorch checks its own indices
         check_indices("groups", groups, torch.int64, range(len(rows)))
 
 

@@ -12,6 +12,8 @@ from feast.ops.checks import check_indices, check_shapes
 
 if TYPE_CHECKING:
     from feast.ops.sparse_conv_numba import Pairs
+    from feast.ops.sparse_conv_spconv import SpconvIndices
+    from feast.ops.sparse_conv_triton_plan import ConvPlan
 
 
 class NeighbourTable:
@@ -32,6 +34,18 @@ class NeighbourTable:
 
         return list_pairs(self.table)
 
+    @cached_property
+    def triton_plan(self) -> "ConvPlan":
+        from feast.ops.sparse_conv_triton_plan import ConvPlan
+
+        return ConvPlan(self.table)
+
+    @cached_property
+    def spconv_indices(self) -> "SpconvIndices":
+        from feast.ops.sparse_conv_spconv import spconv_indices
+
+        return spconv_indices(self.table)
+
 
 def submanifold_conv(
     features: Tensor, weight: Tensor, neighbours: NeighbourTable, *, backend: Backend
@@ -47,4 +61,13 @@ def submanifold_conv(
         from feast.ops.sparse_conv_numba import SubmanifoldConv
 
         return SubmanifoldConv.apply(features.float(), weight.float(), neighbours.pairs)
+    if backend == "triton" and len(features):
+        from feast.ops import sparse_conv_triton
+
+        return sparse_conv_triton.submanifold_conv(features, weight, neighbours.triton_plan)
+    if backend == "extensions":
+        from feast.ops import sparse_conv_spconv
+
+        if sparse_conv_spconv.can_convolve(len(features), weight):
+            return sparse_conv_spconv.submanifold_conv(features, weight, neighbours.spconv_indices)
     return reference.submanifold_conv(features, weight, neighbours.table)
