@@ -66,7 +66,7 @@ def settings(folder, **overrides):
         "neighbors": {"k": 4},
         "augment": {"views": 1},
         "model": {"size": "small", "image_encoder": "test_resnet", "pretrained": False},
-        "train": {"epochs": 1, "accumulate": 1},
+        "train": {"epochs": 1, "batch_size": 1},
         "ops": {"device": "cpu"},
     }
     return merged(base, overrides)

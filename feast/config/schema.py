@@ -8,7 +8,7 @@ from pydantic import AfterValidator, PositiveInt, model_validator
 from feast.config.model import AnyModel, FeastSettings, LossSettings
 from feast.config.training import AugmentSettings, EvaluateSettings, OpsSettings, TrainSettings
 from preprocess.datasets.base import Dataset, DatasetSettings
-from preprocess.datasets.catalogue import DATASETS
+from preprocess.datasets.catalogue import DATASETS, open_dataset
 from preprocess.settings import Folder, Settings
 from preprocess.stages.neighbors import NeighborSettings
 from preprocess.stages.range_images import RangeImageSettings
@@ -57,8 +57,8 @@ class Config(Settings):
     ops: OpsSettings = OpsSettings()
 
     @property
-    def source(self) -> type[Dataset]:
-        return DATASETS[self.dataset.name]
+    def source(self) -> Dataset:
+        return open_dataset(self.dataset, self.cache.root)
 
     @property
     def uses_camera(self) -> bool:

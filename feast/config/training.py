@@ -100,9 +100,11 @@ class TrainSettings(Settings):
     clip_norm: PositiveFloat = 10.0
     """Gradients are scaled down to this norm."""
     batch_size: PositiveInt = 1
-    """Frames in a forward pass."""
+    """Frames in a batch."""
     accumulate: PositiveInt = 1
-    """Forward passes in an optimiser step."""
+    """Batches in an optimiser step."""
+    voxel_budget: PositiveInt = 220_000
+    """A batch with more voxels (for PCM, points) than this is split into several forward passes."""
     max_points: Annotated[int, Field(ge=64)] = 400_000
     """FEAST-Mamba crops a larger frame to the points nearest to a random one."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -131,5 +133,7 @@ class EvaluateSettings(Settings):
 class OpsSettings(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a GPU if there is one."""
-    backend: Literal["auto", "numba", "reference"] = "auto"
-    """Implementation of the scan and the sparse convolution. `reference` is plain PyTorch."""
+    backend: Literal["auto", "numba", "triton", "extensions", "reference"] = "auto"
+    """Who runs the scan and the sparse convolution: see [GPUs](gpu.md)."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the activations; weights and scan states stay float32. `auto`: bfloat16 on a GPU that has it."""

@@ -1,9 +1,9 @@
 """What a network reads: clouds packed end to end. Indices are int64 rows of the whole batch, -1 for none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import accumulate
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor
@@ -57,19 +57,30 @@ class Batch:
 
 
 def to_device(value: Record, device: torch.device) -> Record:
-    """A batch, or any part of one, on a device."""
-    moved: Any = value
+    return map_tensors(value, lambda tensor: tensor.to(device, non_blocking=True))
+
+
+def map_tensors(value: Record, change: Callable[[Tensor], Tensor]) -> Record:
+    """A batch, or any part of one, with every tensor changed."""
+    changed: Any = value
     if isinstance(value, Tensor):
-        moved = value.to(device, non_blocking=True)
+        changed = change(value)
     elif isinstance(value, list):
-        moved = [to_device(item, device) for item in value]
+        changed = [map_tensors(item, change) for item in value]
     elif isinstance(value, dict):
-        moved = {name: to_device(item, device) for name, item in value.items()}
+        changed = {name: map_tensors(item, change) for name, item in value.items()}
     elif is_dataclass(value) and not isinstance(value, type):
-        moved = replace(
-            value, **{part.name: to_device(getattr(value, part.name), device) for part in fields(value)}
+        changed = replace(
+            value, **{part.name: map_tensors(getattr(value, part.name), change) for part in fields(value)}
         )
-    return moved
+    return changed
+
+
+class Pinnable:
+    """PyTorch's loader calls this method, in a thread of its own, to make uploads asynchronous."""
+
+    def pin_memory(self) -> Self:
+        return map_tensors(self, Tensor.pin_memory)
 
 
 def pack(batches: Sequence[Batch]) -> Batch:

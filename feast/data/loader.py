@@ -9,11 +9,12 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from feast.config.schema import Config
+from feast.data.batch import Batch, Pinnable
 from feast.data.samplers import AnyBatch, Pass, make_sampler
 from preprocess.arrays import Array
 from preprocess.errors import InputError
 from preprocess.stages.base import Frame
-from preprocess.stages.store import FrameStore
+from preprocess.stages.store import Frames, FrameStore
 
 Asked = TypeVar("Asked")
 Loaded = TypeVar("Loaded")
@@ -25,8 +26,8 @@ class Request(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Drawn:
-    batch: AnyBatch
+class Drawn(Pinnable):
+    passes: list[AnyBatch]
     rebuilt: int  # samples that could not use cached indices
 
 
@@ -44,7 +45,8 @@ class TrainingBatches:
         samples, rebuilt = zip(
             *(self._draw(frame_id, request.epoch) for frame_id in request.frame_ids), strict=True
         )
-        return Drawn(self.sampler.pack(samples), sum(rebuilt))
+        groups = within_budget(samples, self.config.train.voxel_budget)
+        return Drawn([self.sampler.pack(group) for group in groups], sum(rebuilt))
 
     def _draw(self, frame_id: str, epoch: int) -> tuple[AnyBatch, bool]:
         random = np.random.default_rng([self.config.train.seed, epoch, *frame_id.encode()])
@@ -58,7 +60,7 @@ class TrainingBatches:
 
 
 class EvaluationPasses:
-    def __init__(self, store: FrameStore, config: Config) -> None:
+    def __init__(self, store: Frames, config: Config) -> None:
         self.store, self.sampler = store, make_sampler(config)
         self._frame: Frame | None = None  # a frame's passes come one after another
 
@@ -68,7 +70,23 @@ class EvaluationPasses:
         return self.sampler.make_pass(self._frame, request.number, request.matrix)
 
 
-def load(make: Callable[[Asked], Loaded], requests: Iterable[Asked], workers: int) -> Iterator[Loaded]:
+def within_budget(samples: Sequence[AnyBatch], budget: int) -> list[list[AnyBatch]]:
+    """First fit, the largest first. A sample over the budget goes alone."""
+
+    def size(sample: AnyBatch) -> int:
+        return len(sample.levels[0].adjacent if isinstance(sample, Batch) else sample.xyz)
+
+    groups: list[list[AnyBatch]] = []
+    for sample in sorted(samples, key=size, reverse=True):
+        if not (fitting := [group for group in groups if sum(map(size, group)) + size(sample) <= budget]):
+            groups.append([])
+        (fitting[0] if fitting else groups[-1]).append(sample)
+    return groups
+
+
+def load(
+    make: Callable[[Asked], Loaded], requests: Iterable[Asked], workers: int, *, pinned: bool = False
+) -> Iterator[Loaded]:
     """map(make, requests), in worker processes if there are any."""
     loader = DataLoader(
         _Attempts(make),
@@ -76,6 +94,7 @@ def load(make: Callable[[Asked], Loaded], requests: Iterable[Asked], workers: in
         batch_size=None,
         collate_fn=_unchanged,
         num_workers=workers,
+        pin_memory=pinned,
         multiprocessing_context="spawn" if workers else None,  # OpenMP does not survive a fork
         generator=torch.Generator(),  # leaves the model's random state alone
     )

@@ -11,7 +11,7 @@ from feast.config.model import FeastSettings
 from feast.config.pcm import PcmSettings
 from feast.config.schema import Config
 from feast.data.augment_points import crop, distort, disturb_features, draw_transform, thin
-from feast.data.batch import Batch, pack
+from feast.data.batch import Batch, Pinnable, pack
 from feast.data.mixing import mix
 from feast.data.point_batch import PointBatch, pack_points, point_sample
 from feast.data.scene import Scene
@@ -30,7 +30,7 @@ _IDENTITY = np.eye(3)
 
 
 @dataclass(frozen=True)
-class Pass:
+class Pass(Pinnable):
     """Rows `outputs` of the batch's logits label the frame's `points`. In classification, both are [0]."""
 
     batch: AnyBatch

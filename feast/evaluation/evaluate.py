@@ -1,7 +1,7 @@
 """Score a run on every raw point, or every object, of the held-out split."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -27,7 +27,12 @@ _PREDICTIONS = {
 
 def run_predictor(plan: Plan, threads: int) -> Predictor:
     runtime = start_runtime(plan.config, threads)
-    return Predictor(load_model(plan.run_folder / "model.safetensors").to(runtime.device), plan, runtime)
+    return Predictor(
+        load_model(plan.run_folder / "model.safetensors").to(runtime.device),
+        plan.config,
+        plan.store(),
+        runtime,
+    )
 
 
 def own_ids(labelled: Labelled, dataset: Dataset) -> Array:
@@ -37,15 +42,15 @@ def own_ids(labelled: Labelled, dataset: Dataset) -> Array:
     return dataset.class_map.to_ids(labelled.frame.load(INGEST).in_file_order(labelled.predicted, IGNORED))
 
 
-def score(predictor: Predictor, *, augmented: bool = False) -> Scorer:
-    scorer = Scorer(predictor.plan.dataset)
-    for one in predictor.label(predictor.plan.splits["val"], augmented=augmented):
+def score(predictor: Predictor, frame_ids: Sequence[str], *, augmented: bool = False) -> Scorer:
+    scorer = Scorer(predictor.dataset)
+    for one in predictor.label(frame_ids, augmented=augmented):
         scorer.add(one.truth, one.predicted, one.frame.load(INGEST).category)
     return scorer
 
 
 def evaluate_augmented(plan: Plan, threads: int) -> dict[str, Any]:
-    scores = score(run_predictor(plan, threads), augmented=True).scores()
+    scores = score(run_predictor(plan, threads), plan.splits["val"], augmented=True).scores()
     return scores | {
         "passes": len(augmentation_matrices(plan.config.augment)),
         "format_version": FORMAT_VERSION,

@@ -7,19 +7,22 @@ from itertools import islice, product
 import numpy as np
 import torch
 
+from feast.config.schema import Config
 from feast.config.training import AugmentSettings
 from feast.data.batch import Batch, to_device
 from feast.data.loader import EvaluationPasses, PassRequest, load
 from feast.data.samplers import AnyBatch, Pass
 from feast.models.catalogue import Network
-from feast.pipeline.plan import Plan
-from feast.training.runtime import Runtime
+from feast.training.runtime import Runtime, naming_memory
 from preprocess.arrays import Array
 from preprocess.datasets.base import IGNORED
 from preprocess.geometry.views import turn_about_z
 from preprocess.progress import progress
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
+from preprocess.stages.store import Frames
+
+_EVALUATION_MEMORY = "Lower evaluate.max_points (FEAST-Mamba) or model.points (Point Cloud Mamba)."
 
 
 @dataclass(frozen=True)
@@ -42,21 +45,22 @@ def augmentation_matrices(settings: AugmentSettings) -> list[Array | None]:
 
 
 class Predictor:
-    def __init__(self, model: Network, plan: Plan, runtime: Runtime) -> None:
-        self.model, self.plan, self.runtime, self.store = model, plan, runtime, plan.store()
+    def __init__(self, model: Network, config: Config, store: Frames, runtime: Runtime) -> None:
+        self.model, self.config, self.store, self.runtime = model, config, store, runtime
+        self.dataset = config.source
 
     def label(
         self, frame_ids: Sequence[str], *, augmented: bool = False, also_without_camera: bool = False
     ) -> Iterator[Labelled]:
-        matrices = augmentation_matrices(self.plan.config.augment) if augmented else [None]
-        make = EvaluationPasses(self.store, self.plan.config)
+        matrices = augmentation_matrices(self.config.augment) if augmented else [None]
+        make = EvaluationPasses(self.store, self.config)
         counts = {frame_id: make.sampler.pass_count(self.store.frame(frame_id)) for frame_id in frame_ids}
         requests = (
             PassRequest(frame_id, number, matrix)
             for frame_id, count in counts.items()
             for number, matrix in product(range(count), matrices)
         )
-        passes = load(make, requests, self.runtime.loader_workers)
+        passes = load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
         self.model.eval()
         with progress("label", len(counts), "frames") as bar:
             for frame_id, count in counts.items():
@@ -69,7 +73,7 @@ class Predictor:
     def _combine(
         self, frame: Frame, passes: Iterator[Pass], tiles: int, repeats: int, also_blind: bool
     ) -> Labelled:
-        cloud, dataset = frame.load(INGEST), self.plan.dataset
+        cloud, dataset = frame.load(INGEST), self.dataset
         truth = cloud.classes[:1] if dataset.task == "classification" else cloud.classes
         allowed = (
             list(dataset.categories.values())[cloud.category]
@@ -82,8 +86,11 @@ class Predictor:
             for one in islice(passes, repeats):
                 batch = to_device(one.batch, self.runtime.device)
                 batches = [batch, _without_camera(batch)] if also_blind else [batch]
-                logits = torch.stack([self.model(each, self.runtime.execution).logits for each in batches])
-                sums = sums + logits[..., allowed.start : allowed.stop].softmax(dim=2)
+                with self.runtime.autocast(), naming_memory(_EVALUATION_MEMORY):
+                    logits = torch.stack(
+                        [self.model(each, self.runtime.execution).logits for each in batches]
+                    )
+                sums = sums + logits[..., allowed.start : allowed.stop].float().softmax(dim=2)
             classes = sums.argmax(dim=2).cpu().numpy()[:, one.outputs] + allowed.start
             predicted[one.points], blind[one.points] = classes[0], classes[-1]
         if not dataset.allows_no_label:

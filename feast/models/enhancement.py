@@ -38,7 +38,7 @@ class BidirectionalEnhancement(nn.Module):
     def forward(self, items: Tensor, regions: Tensor, pairing: Pairing) -> Tensor:
         """What to add to each item: the mean over the cameras that see it, and zero if none does."""
         learnt = self.from_items(gather_rows(regions, pairing.regions), items, pairing.slots)
-        enhanced = regions.index_add(0, pairing.regions, learnt)
+        enhanced = regions.index_add(0, pairing.regions, learnt.to(regions.dtype))
         returned = self.from_regions(gather_rows(items, pairing.items), enhanced, pairing.windows)
         return mean_rows(self.norm(returned), pairing.items, len(items))
 

@@ -38,7 +38,9 @@ class OrthogonalFusion(nn.Module):
 
     def cosines(self, sources: list[Tensor]) -> Cosines:
         step = -(-len(sources[0]) // _PENALISED_VOXELS)
-        *others, points = self._project([rows[::step].detach() for rows in sources])
+        *others, points = (
+            rows.float() for rows in self._project([rows[::step].detach() for rows in sources])
+        )
         return Cosines(
             voxel_range=functional.cosine_similarity(others[0], others[1]) if len(others) == 2 else None,
             with_points=functional.cosine_similarity(torch.cat(others, dim=1), points),

@@ -41,6 +41,10 @@ def _statistics_held(block: nn.Module) -> Iterator[None]:
             buffer.data.copy_(value)
 
 
+def full_precision(rows: Tensor) -> torch.autocast:
+    return torch.autocast("cuda" if rows.is_cuda else "cpu", enabled=False)
+
+
 class RowNorm(nn.BatchNorm1d):
     """Batch norm that also takes a single row, as the coarsest level of a tiny cloud can be."""
 

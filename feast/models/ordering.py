@@ -7,12 +7,15 @@ import torch
 from torch import Tensor
 
 from feast.data.batch import Level
+from feast.models.layers import full_precision
 from feast.models.mamba import Route
 
 
 def feature_order(rows: Tensor) -> Tensor:
     """One cloud's rows by ascending cosine similarity to their mean."""
-    return torch.argsort(rows @ rows.mean(dim=0) / rows.norm(dim=1).clamp_min(1e-12), stable=True)
+    with full_precision(rows):  # bfloat16 would tie most rows
+        rows = rows.float()
+        return torch.argsort(rows @ rows.mean(dim=0) / rows.norm(dim=1).clamp_min(1e-12), stable=True)
 
 
 @torch.no_grad()

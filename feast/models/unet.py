@@ -30,7 +30,7 @@ class FeastBlock(nn.Module):
     def forward(self, rows: Tensor, level: Level, table: NeighbourTable, backend: Backend) -> Tensor:
         rows = self.local(rows, table, backend)
         route = plan_route(rows, level, self.orders)
-        return rows + self.drop_path(self.mixer(self.norm(rows), route, backend))
+        return rows + self.drop_path(self.mixer(self.norm(rows.float()), route, backend))
 
 
 class Coarsen(nn.Module):
@@ -42,7 +42,7 @@ class Coarsen(nn.Module):
         self.activate = norm_relu(coarse)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
-        children = self.activate(self.features(rows).addmm_(coarse.finer_offsets, self.offsets.weight.T))
+        children = self.activate(self.features(rows).addmm(coarse.finer_offsets, self.offsets.weight.T))
         return mean_rows(children, coarse.from_finer, len(coarse.adjacent))
 
 
@@ -59,7 +59,7 @@ class Refine(nn.Module):
 
     def forward(self, rows: Tensor, skip: Tensor, coarse: Level) -> Tensor:
         return self.activate(
-            gather_rows(self.coarse(rows), coarse.from_finer).addmm_(skip, self.skip.weight.T)
+            gather_rows(self.coarse(rows), coarse.from_finer).addmm(skip, self.skip.weight.T)
         )
 
 

@@ -13,5 +13,7 @@ def gather_rows(rows: Tensor, index: Tensor) -> Tensor:
 
 def mean_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
     """[count, C] means of the rows in each group; zeros for a group without any."""
-    sums = rows.new_zeros(count, rows.shape[1]).index_add_(0, groups, rows)
-    return sums / torch.bincount(groups, minlength=count).clamp_min(1).unsqueeze(1)
+    # Summed in float32 whatever the rows are. Counted by index_add, since bincount waits for a GPU.
+    sums = rows.new_zeros(count, rows.shape[1], dtype=torch.float32).index_add_(0, groups, rows.float())
+    sizes = sums.new_zeros(count).index_add_(0, groups, sums.new_ones(len(groups)))
+    return (sums / sizes.clamp_min(1).unsqueeze(1)).to(rows.dtype)

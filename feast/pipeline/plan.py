@@ -83,6 +83,8 @@ class Plan:
 
 
 def make_plan(config: Config) -> Plan:
+    completed = config.source.completed(config.dataset, config.cache.root)
+    config = Config.model_validate(dict(config) | {"dataset": completed})
     encoder = locate_encoder(config)
     data = _plan_data(config, ("train", "val"))
     run_key = key_of(

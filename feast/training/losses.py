@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from feast.config.model import LossSettings
+from feast.data.batch import to_device
 from feast.models.prediction import Prediction
 
 _AUXILIARY_FIRST, _AUXILIARY_DECAY = 0.25, 0.003  # DeLA's schedule
@@ -14,20 +15,30 @@ _FOCAL_ALPHA = 0.25
 def objective(
     prediction: Prediction, classes: Tensor, settings: LossSettings, done: float = 0.0
 ) -> dict[str, Tensor]:
-    """`loss`, and its parts for the curves. Class -1 takes no part. `done` is the share of steps taken."""
+    """`loss`, and its parts for the curves. `done` is the share of steps taken.
+
+    Class -1 takes no part. `classes` is on the CPU, so that choosing by it does not wait for the device.
+    """
     labelled = (classes >= 0).nonzero().squeeze(1)
+    present = torch.bincount(classes[labelled]).nonzero().squeeze(1)
+    weights = torch.tensor(settings.class_weights or [1.0] * prediction.logits.shape[1])
+    labelled, classes, present, weights = to_device(
+        [labelled, classes[labelled], present, weights], prediction.logits.device
+    )
     # Classes along the first axis: every sort and sum below then runs along contiguous memory.
-    logits, classes = prediction.logits.index_select(0, labelled).T.contiguous(), classes[labelled]
+    logits = prediction.logits.index_select(0, labelled).T.float().contiguous()
     log_probabilities, terms = logits.log_softmax(dim=0), {}
     if settings.cross_entropy:
-        terms["cross_entropy"] = _cross_entropy(log_probabilities, classes, settings)
+        terms["cross_entropy"] = _cross_entropy(log_probabilities, classes, weights, settings.label_smoothing)
     if settings.lovasz:
-        terms["lovasz"] = lovasz_softmax(log_probabilities.exp(), classes)
+        terms["lovasz"] = lovasz_softmax(
+            log_probabilities.index_select(0, present).exp(), classes == present[:, None]
+        )
     if settings.poly_focal:
         terms["poly_focal"] = _poly_focal(logits, classes)
     loss = torch.stack([getattr(settings, name) * value for name, value in terms.items()]).sum()
     if prediction.auxiliary is not None:
-        terms["auxiliary"] = prediction.auxiliary
+        terms["auxiliary"] = prediction.auxiliary.float()
         loss = loss + _AUXILIARY_FIRST * _AUXILIARY_DECAY**done * prediction.auxiliary
     if prediction.cosines:
         for name, cosines, weight in (
@@ -43,11 +54,10 @@ def objective(
     return {"loss": loss, **terms}
 
 
-def _cross_entropy(log_probabilities: Tensor, classes: Tensor, settings: LossSettings) -> Tensor:
-    weights = log_probabilities.new_tensor(settings.class_weights or [1.0] * len(log_probabilities))
+def _cross_entropy(log_probabilities: Tensor, classes: Tensor, weights: Tensor, smoothing: float) -> Tensor:
     total = (log_probabilities.gather(0, classes.unsqueeze(0)).squeeze(0) * weights[classes]).sum()
-    if settings.label_smoothing:
-        total = total.lerp((log_probabilities.sum(dim=1) * weights).mean(), settings.label_smoothing)
+    if smoothing:
+        total = total.lerp((log_probabilities.sum(dim=1) * weights).mean(), smoothing)
     return -total / weights[classes].sum().clamp_min(1e-12)
 
 
@@ -58,16 +68,14 @@ def _poly_focal(logits: Tensor, classes: Tensor) -> Tensor:
     return (balance * miss**2 * functional.softplus(-signed) + miss**3).sum() / max(logits.numel(), 1)
 
 
-def lovasz_softmax(probabilities: Tensor, classes: Tensor) -> Tensor:
-    """Mean over the classes present of the Lovász extension of 1 - IoU. `probabilities` is [classes, N]."""
-    present = torch.bincount(classes, minlength=len(probabilities)).nonzero()
-    truth = classes == present
-    errors = (truth.to(probabilities.dtype) - probabilities.index_select(0, present.squeeze(1))).abs()
+def lovasz_softmax(probabilities: Tensor, truth: Tensor) -> Tensor:
+    """Mean over classes of the Lovász extension of 1 - IoU. Both are [classes present, N]."""
+    errors = (truth.to(probabilities.dtype) - probabilities).abs()
     with torch.no_grad():
         order = errors.argsort(dim=1, descending=True, stable=True)
         hits = truth.gather(1, order).cumsum(dim=1).double()
-        total, taken = hits[:, -1:], torch.arange(1, len(classes) + 1, device=classes.device)
+        total, taken = hits[:, -1:], torch.arange(1, truth.shape[1] + 1, device=truth.device)
         jaccard = taken / (total + taken - hits)
         slopes = torch.diff(functional.pad(jaccard, (1, 0)), dim=1).to(errors.dtype)
         slopes = torch.empty_like(slopes).scatter_(1, order, slopes)
-    return (errors * slopes).sum() / max(len(present), 1)
+    return (errors * slopes).sum() / max(len(truth), 1)

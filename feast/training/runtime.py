@@ -1,6 +1,8 @@
 """Where and how a job computes."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import cv2
@@ -20,6 +22,14 @@ class Runtime:
     device: torch.device
     execution: Execution
     loader_workers: int
+    mixed_precision: bool
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, torch.bfloat16) if self.mixed_precision else nullcontext()
 
 
 def start_runtime(config: Config, threads: int) -> Runtime:
@@ -35,5 +45,27 @@ def start_runtime(config: Config, threads: int) -> Runtime:
     workers = config.train.loader_workers
     if workers is None:
         workers = min(threads - 1, _MOST_LOADER_WORKERS) if device.type == "cuda" else 0
-    _log.info("device %s, back end %s, %d threads, %d loader workers", device, backend, threads, workers)
-    return Runtime(device, Execution(backend, config.train.checkpoint_activations), workers)
+    precision = config.ops.precision
+    if precision == "auto":
+        native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        precision = "bfloat16" if native else "float32"
+    torch.backends.cudnn.allow_tf32 = precision != "float32"  # on by default, and it keeps only 10 bits
+    _log.info(
+        "device %s, back end %s, %s, %d threads, %d loader workers",
+        device,
+        backend,
+        precision,
+        threads,
+        workers,
+    )
+    return Runtime(
+        device, Execution(backend, config.train.checkpoint_activations), workers, precision != "float32"
+    )
+
+
+@contextmanager
+def naming_memory(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"the GPU ran out of memory. {remedy}\n{error}") from None

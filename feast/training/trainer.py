@@ -1,9 +1,11 @@
 """The training loop. Started again, it goes on from its last checkpoint as if it had never stopped."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,23 +13,27 @@ import torch
 import yaml
 from torch.utils.tensorboard import SummaryWriter
 
-from feast.data.batch import to_device
 from feast.data.loader import Drawn, TrainingBatches, load
+from feast.data.samplers import AnyBatch
 from feast.evaluation.evaluate import score
 from feast.evaluation.predictor import Predictor
 from feast.models.blueprint import Blueprint
 from feast.models.catalogue import Network, build_network
 from feast.pipeline.plan import Plan
 from feast.training import checkpoints
-from feast.training.losses import objective
 from feast.training.optimiser import learning_rate, make_optimiser
-from feast.training.runtime import start_runtime
+from feast.training.runtime import naming_memory, start_runtime
 from feast.training.schedule import Schedule
+from feast.training.update import Outcome, accumulate_gradients, apply_gradients
 from preprocess.errors import InputError
 from preprocess.files import write_text
 from preprocess.progress import progress
 
 _log = logging.getLogger(__name__)
+_TRAINING_MEMORY = (
+    "Lower train.voxel_budget, or set train.checkpoint_activations: true. "
+    "If one frame is too much, lower train.max_points (FEAST-Mamba) or model.points (Point Cloud Mamba)."
+)
 
 
 def train(plan: Plan, threads: int) -> dict[str, Any]:
@@ -89,70 +95,76 @@ class Trainer:
 
     def fit(self) -> None:
         done, steps = self.progress.step, self.schedule.steps
-        batches = self.batches()
+        batches, unread = self.batches(), []
         with (
             SummaryWriter(self.plan.run_folder / "tensorboard", purge_step=done + 1) as curves,
             progress("train", steps, "steps", done) as bar,
         ):
-            while self.progress.step < steps:
-                terms = self.take_step(batches)
-                for name, value in terms.items():
-                    curves.add_scalar(f"train/{name}", value, self.progress.step)
-                bar.set_postfix(loss=terms["loss"], refresh=False)
-                bar.update()
-                if self.progress.step % self.schedule.steps_per_epoch == 0:
-                    self._end_epoch(curves)
-                if time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes:
+            for step in range(done + 1, steps + 1):
+                unread.append((step, self.take_step(batches)))
+                epoch_ends = step % self.schedule.steps_per_epoch == 0
+                save_due = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
+                # The device stays a step ahead, except that nothing is saved before every step is checked.
+                while len(unread) > (0 if epoch_ends or save_due else 1):
+                    bar.set_postfix(loss=self._record(*unread.pop(0), curves), refresh=False)
+                    bar.update()
+                validated = epoch_ends and self._end_epoch(curves)
+                if validated or save_due:
                     self._save("last")
 
     def batches(self) -> Iterator[Drawn]:
         make = TrainingBatches(self.plan.store(), self.plan.config, self.plan.splits["train"])
         requests = self.schedule.requests_from(self.progress.step)
-        return load(make, requests, self.runtime.loader_workers)
+        return load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
 
-    def take_step(self, batches: Iterator[Drawn]) -> dict[str, float]:
-        """One optimiser step. Returns its mean loss terms and its learning rate."""
-        step, frames = self.progress.step, self.schedule.frames_in(self.progress.step)
+    def take_step(self, batches: Iterator[Drawn]) -> Outcome:
+        config, step, steps = self.plan.config, self.progress.step, self.schedule.steps
         torch.manual_seed(int(np.random.default_rng([self.settings.seed, step]).integers(2**63)))
         self.model.train()
         # Until there are ten, the norms average all steps, so that a short run forgets their arbitrary start.
         for module in self.model.modules():
             if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
                 module.momentum = max(0.1, 1 / (step + 1))
-        means: dict[str, torch.Tensor] = {}
-        taken: list[str] = []
-        while len(taken) < frames:
-            drawn = next(batches)
-            batch = to_device(drawn.batch, self.runtime.device)
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate(self.settings, step, steps) * group["lr_scale"]
+        frames = self.schedule.frames_in(step)
+        passes = self._passes(islice(batches, math.ceil(frames / self.settings.batch_size)))
+        with naming_memory(_TRAINING_MEMORY):
+            taken, means = accumulate_gradients(
+                self.model, passes, frames, config, self.runtime, step / steps
+            )
+            outcome = apply_gradients(self.model, self.optimiser, self.settings.clip_norm, taken, means)
+        self.progress.step += 1
+        return outcome
+
+    def _passes(self, batches: Iterator[Drawn]) -> Iterator[AnyBatch]:
+        for drawn in batches:
             self.progress.rebuilt += drawn.rebuilt
-            taken += batch.frame_ids
-            share = len(batch.frame_ids) / frames
-            prediction = self.model(batch, self.runtime.execution)
-            terms = objective(prediction, batch.classes, self.plan.config.loss, step / self.schedule.steps)
-            (terms["loss"] * share).backward()
-            means = {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
-        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.settings.clip_norm, foreach=True)
-        if not (norm + means["loss"]).isfinite():
+            yield from drawn.passes
+
+    def _record(self, step: int, outcome: Outcome, curves: SummaryWriter) -> float:
+        """Check and log a step, and return its loss."""
+        values, sums = outcome.read(), self.progress.epoch_sums
+        if not all(map(math.isfinite, values.values())):
             raise InputError(
-                f"the loss or its gradient is not finite at step {step + 1}, on {', '.join(taken)}. "
+                f"the loss or its gradient is not finite at step {step}, on {', '.join(outcome.frame_ids)}. "
                 "The checkpoints are from before it. Lower train.lr, or look at those frames."
             )
-        rate = learning_rate(self.settings, step, self.schedule.steps)
-        for group in self.optimiser.param_groups:
-            group["lr"] = rate * group["lr_scale"]
-        self.optimiser.step()
-        self.optimiser.zero_grad()
-        self.progress.step += 1
-        values, sums = {name: mean.item() for name, mean in means.items()}, self.progress.epoch_sums
-        self.progress.epoch_sums = {name: sums.get(name, 0) + value for name, value in values.items()}
-        return values | {"lr": rate}
+        self.progress.epoch_sums = {name: sums.get(name, 0) + values[name] for name in outcome.names}
+        for name, value in (
+            values | {"lr": learning_rate(self.settings, step - 1, self.schedule.steps)}
+        ).items():
+            curves.add_scalar(f"train/{name}", value, step)
+        return values["loss"]
 
-    def _end_epoch(self, curves: SummaryWriter) -> None:
+    def _end_epoch(self, curves: SummaryWriter) -> bool:
+        """Returns whether the epoch was validated."""
         state, epoch = self.progress, self.progress.step // self.schedule.steps_per_epoch
         record = {name: total / self.schedule.steps_per_epoch for name, total in state.epoch_sums.items()}
         validating = epoch % self.settings.validate_every == 0 or epoch == self.settings.epochs
         if validating:
-            scores = score(Predictor(self.model, self.plan, self.runtime)).summary()
+            predictor = Predictor(self.model, self.plan.config, self.plan.store(), self.runtime)
+            scores = score(predictor, self.plan.splits["val"]).summary()
             for name, value in scores.items():
                 curves.add_scalar(f"val/{name}", value, state.step)
             record |= scores
@@ -164,8 +176,7 @@ class Trainer:
         if validating and self.plan.dataset.has_validation and record["miou"] >= best:
             state.best_epoch = epoch
             self._save("best")
-        if validating:
-            self._save("last")
+        return validating
 
     def _save(self, which: str) -> None:
         now = time.monotonic()

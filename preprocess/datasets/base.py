@@ -127,6 +127,7 @@ class Capture:
     photos: tuple[Photo, ...]
     source: Path  # for messages
     kind: Kind = "scan"
+    offset: tuple[float, float, float] = (0.0, 0.0, 0.0)  # subtracted from the file's xyz to fit float32
     category: int = 0  # in part segmentation: a place in `Dataset.categories`
 
 
@@ -158,6 +159,11 @@ class Dataset(ABC):
     def __init__(self, settings: DatasetSettings, cache_root: Path) -> None:
         self.settings = settings
         self.cache_root = cache_root
+
+    @classmethod
+    def completed(cls, settings: DatasetSettings, cache_root: Path) -> DatasetSettings:
+        """The settings with whatever the reader finds out from the data, so that a run records it."""
+        return settings
 
     @property
     def root(self) -> Path:

@@ -32,7 +32,7 @@ def export_frame(frame: Frame, stages: Collection[str]) -> dict[str, Array]:
 def _cloud(frame: Frame) -> dict[str, Array]:
     cloud = frame.load(INGEST)
     return {
-        "points": cloud.in_file_order(cloud.xyz + cloud.origin.astype(np.float32), np.nan),
+        "points": cloud.in_file_order(cloud.xyz + cloud.origin if cloud.origin.any() else cloud.xyz, np.nan),
         "origin": cloud.origin,
         "features": cloud.in_file_order(cloud.features, np.nan),
         "classes": cloud.in_file_order(cloud.classes, -1),

@@ -119,8 +119,17 @@ def _compute(frame: Frame, _: None) -> NewEntry:
         "file_rows": order,
         "image_files": np.frombuffer(image_files, np.uint8),
     }
-    facts = {"points": len(order), "masked": masked, "kind": capture.kind, "category": int(capture.category)}
-    return NewEntry(arrays, facts | {"origin": origin.tolist(), "cameras": cameras})
+    facts: dict[str, Any] = {
+        "points": len(order),
+        "masked": masked,
+        "kind": capture.kind,
+        "category": int(capture.category),
+    }
+    values = arrays["features"].T
+    facts["features"] = [
+        [float(one.min()), float(one.mean(dtype=np.float64)), float(one.max())] for one in values
+    ]
+    return NewEntry(arrays, facts | {"origin": np.add(origin, capture.offset).tolist(), "cameras": cameras})
 
 
 def _virtual_sensor(xyz: Float32) -> Float32:

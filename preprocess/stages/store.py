@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Protocol
 
 from preprocess.cache.entry import Entry
 from preprocess.cache.reader import ShardReader
@@ -9,6 +10,10 @@ from preprocess.datasets.base import Capture
 from preprocess.errors import InputError
 from preprocess.stages.base import Frame
 from preprocess.stages.shards import Shard
+
+
+class Frames(Protocol):
+    def frame(self, frame_id: str) -> Frame: ...
 
 
 class FrameStore:

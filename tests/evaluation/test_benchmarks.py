@@ -81,7 +81,7 @@ def test_tiles_and_turns_bring_each_label_back_to_its_point(folder, model, augme
         build(written if model == "feast" else written | {"model": {"points": 500}}),
         ReadsTheAnswer(),
     )
-    (labelled,) = Predictor(network, plan, start_runtime(plan.config, 1)).label(
+    (labelled,) = Predictor(network, plan.config, plan.store(), start_runtime(plan.config, 1)).label(
         ["08/000000"], augmented=augmented
     )
     np.testing.assert_array_equal(labelled.predicted, labelled.truth)

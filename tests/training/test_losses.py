@@ -10,7 +10,7 @@ from torchvision.ops import sigmoid_focal_loss
 from feast.config.model import LossSettings
 from feast.models.fusion import Cosines
 from feast.models.prediction import Prediction
-from feast.training.losses import lovasz_softmax, objective
+from feast.training.losses import objective
 
 
 def lovasz_by_definition(probabilities, classes):
@@ -33,7 +33,8 @@ def lovasz_by_definition(probabilities, classes):
 def test_lovasz_and_its_gradient_follow_the_definition(seed, count):
     torch.manual_seed(seed)
     logits, classes = torch.randn(4, count, requires_grad=True), torch.randint(3, (count,))
-    ours, defined = (loss(logits.softmax(0), classes) for loss in (lovasz_softmax, lovasz_by_definition))
+    ours = objective(Prediction(logits.T), classes, LossSettings())["lovasz"]
+    defined = lovasz_by_definition(logits.softmax(0), classes)
     torch.testing.assert_close(ours, defined)
     torch.testing.assert_close(torch.autograd.grad(ours, logits), torch.autograd.grad(defined, logits))
 

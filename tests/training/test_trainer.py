@@ -6,7 +6,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from feast.config.training import TrainSettings
-from feast.training import trainer
+from feast.training import update
 from feast.training.checkpoints import checkpoint_path, load_model
 from feast.training.losses import objective
 from feast.training.optimiser import learning_rate
@@ -58,8 +58,9 @@ def test_accumulation_averages_the_gradients(folder, monkeypatch):
     running = Trainer(plan, threads=1)
     batches, model = list(islice(running.batches(), 3)), new_model(plan)
     losses = [
-        objective(model(one.batch, running.runtime.execution), one.batch.classes, plan.config.loss)
-        for one in batches
+        objective(model(one, running.runtime.execution), one.classes, plan.config.loss)
+        for drawn in batches
+        for one in drawn.passes
     ]
     (sum(terms["loss"] for terms in losses) / 3).backward()
     monkeypatch.setattr(running.optimiser, "zero_grad", lambda: None)
@@ -70,7 +71,7 @@ def test_accumulation_averages_the_gradients(folder, monkeypatch):
 def test_a_loss_that_is_not_finite_stops_before_the_weights(folder, monkeypatch):
     running = Trainer(built(folder), threads=1)
     monkeypatch.setattr(
-        trainer, "objective", lambda prediction, *_: {"loss": prediction.logits.sum() * torch.nan}
+        update, "objective", lambda prediction, *_: {"loss": prediction.logits.sum() * torch.nan}
     )
     with pytest.raises(InputError, match=r"not finite at step 1, on 0\d/00000\d"):
         running.fit()
@@ -91,3 +92,20 @@ def test_every_epoch_takes_each_frame_once_from_any_step():
 def test_the_rate_warms_up_and_then_follows_a_cosine():
     rates = [learning_rate(TrainSettings(lr=1, warmup=0.2), step, 100) for step in (0, 10, 20, 60, 100)]
     assert rates == pytest.approx([0.1, 0.55, 1, 0.5005, 0.001])
+
+
+def test_a_batch_is_split_by_its_voxels_and_each_frame_is_taken_once(folder):
+    (drawn,) = Trainer(built(folder, train={"batch_size": 5, "voxel_budget": 2500}), threads=1).batches()
+    assert sorted(name for one in drawn.passes for name in one.frame_ids) == built(folder).splits["train"]
+    assert 1 < len(drawn.passes) < 5
+    assert all(sum(one.levels[0].sizes) <= 2500 or len(one.sizes) == 1 for one in drawn.passes)
+
+
+def test_running_out_of_memory_names_the_setting(folder):
+    def exhaust(*_):
+        raise torch.OutOfMemoryError("tried to allocate 2 GiB")
+
+    running = Trainer(built(folder), threads=1)
+    running.model.register_forward_pre_hook(exhaust)
+    with pytest.raises(InputError, match=r"out of memory\. Lower train\.voxel_budget"):
+        running.fit()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from feast.data.point_batch import PointLevel
-from feast.models.layers import RowNorm, norm_relu
+from feast.models.layers import RowNorm, full_precision, norm_relu
 from feast.models.pcm.clouds import cloud_mean, to_rows
 from feast.ops.backend import Backend
 from feast.ops.groups import group_rows, group_spread, run_max
@@ -49,7 +49,7 @@ class GeometricAffine(nn.Module):
         """[n * k, out_width], from the rows, coordinates and cloud sizes of the level below."""
         relative, own = self.linear.weight.split([len(self.alpha), rows.shape[1]], dim=1)
         # Differences of products need full precision, and lose the least of it around the cloud's mean.
-        with torch.autocast(rows.device.type, enabled=False):
+        with full_precision(rows):
             rows = rows.to(xyz.dtype)
             joined = torch.cat([rows, xyz], dim=1)
             joined = joined - to_rows(cloud_mean(joined.detach(), sizes), sizes)

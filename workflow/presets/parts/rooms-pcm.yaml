@@ -5,4 +5,4 @@ voxelize: {size: 0.04, levels: 1}
 model: {points: 24576}
 loss: {label_smoothing: 0.2}
 augment: {rotate: 1, jitter: 0.005, auto_contrast: 0.2, drop_colour: 0.2}
-train: {warmup: 0.05, batch_size: 4, accumulate: 8}
+train: {warmup: 0.05, batch_size: 8, accumulate: 4}

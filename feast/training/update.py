@@ -1,0 +1,59 @@
+"""One optimiser step that never waits for the device. Its numbers are read a step later."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from feast.config.schema import Config
+from feast.data.batch import to_device
+from feast.data.samplers import AnyBatch
+from feast.models.catalogue import Network
+from feast.training.losses import objective
+from feast.training.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Outcome:
+    frame_ids: list[str]
+    names: list[str]
+    values: Tensor  # on its way to the host: each term's mean, then the gradient's norm
+    arrived: torch.cuda.Event | None
+
+    def read(self) -> dict[str, float]:
+        if self.arrived:
+            self.arrived.synchronize()
+        return dict(zip([*self.names, "gradient_norm"], self.values.tolist(), strict=True))
+
+
+def accumulate_gradients(
+    model: Network, batches: Iterable[AnyBatch], frames: int, config: Config, runtime: Runtime, done: float
+) -> tuple[list[str], dict[str, Tensor]]:
+    """Add the gradient of the mean loss of a step's `frames`. Returns their IDs and the mean terms."""
+    means: dict[str, Tensor] = {}
+    taken = []
+    for batch in batches:
+        taken += batch.frame_ids
+        share = len(batch.frame_ids) / frames
+        with runtime.autocast():
+            prediction = model(to_device(batch, runtime.device), runtime.execution)
+        terms = objective(prediction, batch.classes, config.loss, done)
+        (terms["loss"] * share).backward()
+        means = {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
+    return taken, means
+
+
+def apply_gradients(
+    model: Network, optimiser: torch.optim.AdamW, clip_norm: float, taken: list[str], means: dict[str, Tensor]
+) -> Outcome:
+    norm = torch.nn.utils.clip_grad_norm_(model.parameters(), clip_norm, foreach=True)
+    values = torch.stack([*means.values(), norm])
+    # The fused optimiser skips the update, on the device, when this is set; GradScaler works the same way.
+    optimiser.found_inf = (~values.isfinite().all()).float()  # type: ignore[attr-defined]
+    optimiser.step()
+    optimiser.zero_grad()
+    on_host = values.to("cpu", non_blocking=True)
+    return Outcome(
+        taken, list(means), on_host, torch.cuda.current_stream().record_event() if values.is_cuda else None
+    )
