@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager, nullcontext
 
+import numpy as np
 import pytest
 import torch
 from torch.nn import functional
@@ -16,6 +17,12 @@ from preprocess.geometry.voxels import voxelize
 from tests.ops.comparison import output_and_gradients
 
 TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 1e-2}
+
+interprets_loops = pytest.mark.skipif(
+    pytest.importorskip("triton").__version__.startswith("3.6.")
+    and np.lib.NumpyVersion(np.__version__) >= "2.4.0",
+    reason="with NumPy 2.4, Triton 3.6 cannot interpret a `for` whose bound is known only at run time",
+)
 
 
 def sheet_table(count):
@@ -77,15 +84,17 @@ def never_waiting():
 
 
 @pytest.mark.triton
+@interprets_loops
 @pytest.mark.parametrize(
     ("count", "inputs", "outputs", "padding"),
-    [(1, 1, 1, 0), (255, 16, 16, 0), (257, 5, 19, 300), (30, 80, 72, 0)],
+    [(1, 1, 1, 0), (255, 16, 16, 0), (257, 5, 19, 300), (30, 80, 72, 0), (600, 3, 2, 0)],
 )
 def test_interpreted(count, inputs, outputs, padding):
     check("triton", "cpu", count, inputs, outputs, padding=padding)
 
 
 @pytest.mark.triton
+@interprets_loops
 def test_interpreted_in_half_precision_and_checkpointed():
     """float16 stands in for bfloat16, whose products the interpreter gets wrong."""
     check_checkpointed_autocast("triton", "cpu", torch.float16, nullcontext)

@@ -1,0 +1,94 @@
+"""Labelling a scan with `base`: how long it takes, and whether a CPU gives the same labels."""
+
+from functools import cache, partial
+from itertools import cycle
+
+import torch
+from torch import Tensor
+
+from benchmarks.gpu.bench import Bench
+from benchmarks.gpu.plans import ALL_INPUTS, POINTS_ONLY, plan_of
+from benchmarks.gpu.training import trained_weights
+from feast.data.batch import to_device
+from feast.data.samplers import AnyBatch, make_sampler
+from feast.models.catalogue import Network
+from feast.models.layers import Execution
+from feast.pipeline.plan import Plan
+from feast.training.runtime import start_runtime
+from feast.training.trainer import new_model
+from preprocess.cache.entry import NewEntry
+from preprocess.datasets.base import RawFrame
+from preprocess.stages.base import Frame
+from preprocess.stages.catalogue import STAGES
+from preprocess.stages.ingest import INGEST
+
+_TARGET_MS = {POINTS_ONLY: 15, ALL_INPUTS: 25}
+
+
+def measure(bench: Bench) -> None:
+    for preset in _TARGET_MS:
+        _measure_preset(bench, preset)
+
+
+def _measure_preset(bench: Bench, preset: str) -> None:
+    with bench.row(preset) as row:
+        plan = plan_of(bench, preset)
+        runtime, model = start_runtime(plan.config, bench.threads), new_model(plan).to(bench.device).eval()
+
+        def label(batch: AnyBatch, execution: Execution = runtime.execution) -> Tensor:
+            with runtime.autocast():
+                return _labels(model, to_device(batch, bench.device), execution)
+
+        batches = _validation_batches(plan)
+        loaded, on_device = cycle(batches), cycle(to_device(batches, bench.device))
+        with bench.peak_memory(row):
+            row |= {"ms": bench.milliseconds(lambda: label(next(on_device))), "target_ms": _TARGET_MS[preset]}
+        row["with_transfers_ms"] = bench.milliseconds(lambda: label(next(loaded)).cpu())
+        bench.save_profile(preset, lambda: label(next(on_device)))
+
+        single = plan_of(bench, preset, serialize={"starts": 1})  # further starts serve only training
+        raw = next(raw for shard in single.shards for raw in shard.frames if raw.id in plan.splits["val"])
+
+        def from_file() -> object:
+            frame = _uncached_frame(single, raw)
+            return frame.load(INGEST).in_file_order(label(_batch(single, frame)).cpu().numpy(), -1)
+
+        row["raw_file_to_labels_ms"] = bench.milliseconds(from_file, 3)
+        peer = partial(label, execution=Execution(bench.peer()))
+        row["extensions_ms"] = bench.milliseconds(lambda: peer(next(on_device)))
+
+
+def measure_agreement(bench: Bench) -> None:
+    with bench.row("labels that a CPU shares, in float32") as row:
+        plan = plan_of(bench, ALL_INPUTS)
+        model, batch = new_model(plan).eval(), _validation_batches(plan)[0]
+        model.load_state_dict(torch.load(trained_weights(bench), map_location="cpu"))
+        on_cpu = _labels(model, batch, Execution("numba"))
+        start_runtime(plan.config, bench.threads)
+        there = _labels(model.to(bench.device), to_device(batch, bench.device), Execution(bench.ours))
+        row |= {"share": float((there.cpu() == on_cpu).double().mean()), "target": 0.999}
+        row["classes_predicted"] = len(on_cpu.unique())  # with one, agreement would say little
+
+
+@torch.no_grad()
+def _labels(model: Network, batch: AnyBatch, execution: Execution) -> Tensor:
+    return model(batch, execution).logits.argmax(dim=1)
+
+
+def _validation_batches(plan: Plan) -> list[AnyBatch]:
+    return [_batch(plan, plan.store().frame(frame_id)) for frame_id in plan.splits["val"]]
+
+
+def _batch(plan: Plan, frame: Frame) -> AnyBatch:
+    return make_sampler(plan.config).make_pass(frame, 0).batch
+
+
+def _uncached_frame(plan: Plan, raw: RawFrame) -> Frame:
+    """A frame that computes each stage in memory."""
+
+    @cache
+    def entry(stage: str) -> NewEntry:
+        return STAGES[stage].compute(frame, plan.config.stage_settings.get(stage))
+
+    frame = Frame(raw.id, entry, plan.dataset.read(raw))
+    return frame
