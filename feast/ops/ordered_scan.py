@@ -23,6 +23,10 @@ class ScanWeights:
     A: Tensor  # [E, S], that is -exp(A_log)
     D: Tensor  # [E]
 
+    def stacked_with(self, other: "ScanWeights") -> "ScanWeights":
+        """Both directions' parameters, along a new first axis."""
+        return ScanWeights(*(torch.stack([getattr(self, name), getattr(other, name)]) for name in _AXES))
+
 
 _AXES = {
     "conv_weight": "E 4",
@@ -54,8 +58,18 @@ def bidirectional_scan(
         from feast.ops import ordered_scan_numba
 
         return ordered_scan_numba.bidirectional_scan(x, sequence, offsets, forward, backward)
-    ahead = _reference_direction(x, sequence, offsets, forward)
-    return ahead + _reference_direction(x, sequence.flip(0), len(sequence) - offsets.flip(0), backward)
+    if backend == "triton" and len(sequence):
+        from feast.ops import ordered_scan_triton
+
+        return ordered_scan_triton.bidirectional_scan(x, sequence, offsets, forward, backward)
+    if backend == "extensions" and len(sequence):
+        from feast.ops import scan_mamba_ssm
+
+        return scan_mamba_ssm.bidirectional_scan(x, sequence, offsets, forward, backward)
+    wide = reference.widened(x)
+    ahead = _reference_direction(wide, sequence, offsets, forward)
+    behind = _reference_direction(wide, sequence.flip(0), len(sequence) - offsets.flip(0), backward)
+    return (ahead + behind).to(x.dtype)
 
 
 def _check_arguments(

@@ -8,10 +8,17 @@ from torch.utils.checkpoint import checkpoint
 SCAN_CHUNK = 512
 
 
+def widened(values: Tensor) -> Tensor:
+    """In float32 at least, for states and long sums."""
+    return values.to(torch.promote_types(values.dtype, torch.float32))
+
+
 def selective_scan(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, delta_bias: Tensor, offsets: Tensor
 ) -> Tensor:
     """The scan from first row to last, a chunk at a time so that backward keeps one state a chunk."""
+    dtype = u.dtype
+    u, delta, A, B, C = map(widened, (u, delta, A, B, C))
     step = functional.softplus(delta + delta_bias)
     continues = _positions(offsets, u.device) > 0
     state = torch.zeros_like(A)
@@ -19,7 +26,7 @@ def selective_scan(
     for chunk in zip(*(rows.split(SCAN_CHUNK) for rows in (u, step, B, C, continues)), strict=True):
         output, state = checkpoint(_scan_chunk, state, A, *chunk, use_reentrant=False)
         outputs.append(output)
-    return torch.cat(outputs) + D * u
+    return (torch.cat(outputs) + D * u).to(dtype)
 
 
 def _scan_chunk(
@@ -51,13 +58,21 @@ def causal_conv(x: Tensor, weight: Tensor, bias: Tensor, offsets: Tensor) -> Ten
 def _positions(offsets: Tensor, device: torch.device) -> Tensor:
     """Each row's index within its own sequence."""
     starts = offsets[:-1].repeat_interleave(offsets.diff())
-    return (torch.arange(len(starts)) - starts).to(device)
+    positions = torch.arange(len(starts)) - starts
+    return (positions.pin_memory() if device.type == "cuda" else positions).to(device, non_blocking=True)
 
 
 def submanifold_conv(features: Tensor, weight: Tensor, table: Tensor) -> Tensor:
     """out[i] = sum over taps k of features[table[i, k]] @ weight[k], skipping the taps that are -1."""
-    out = features.new_zeros(len(features), weight.shape[2])
-    for sources, tap in zip(table.unbind(1), weight, strict=True):
-        rows = torch.nonzero(sources >= 0)[:, 0]
-        out.index_add_(0, rows, (features.index_select(0, sources[rows]) @ tap).to(out.dtype))
-    return out
+    # Reading a row of zeros for those, since listing the others would make the host wait for a GPU.
+    padded = functional.pad(widened(features), (0, 0, 1, 0))
+    out = padded.new_zeros(len(features), weight.shape[2])
+    for sources, tap in zip((table + 1).unbind(1), weight, strict=True):
+        out = out + checkpoint(
+            _apply_tap, padded, sources, tap, use_reentrant=False, preserve_rng_state=False
+        )
+    return out.to(features.dtype)
+
+
+def _apply_tap(rows: Tensor, sources: Tensor, tap: Tensor) -> Tensor:
+    return rows.index_select(0, sources) @ tap.to(rows.dtype)

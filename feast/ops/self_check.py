@@ -21,7 +21,9 @@ TOLERANCES = {torch.float32: 5e-3, torch.bfloat16: 5e-2}
 def check_backend(backend: Backend, device: torch.device) -> None:
     """Raise unless the back end's outputs and gradients are the reference's."""
     cases = {
-        "bidirectional_scan": scan_case([1, 0, 2101, 67, 67], 72, 16, 3, device),
+        # A width that 16 divides, as the models' are, so that the very kernels they use are checked.
+        "bidirectional_scan with 16 states": scan_case([1, 0, 2101, 67, 67], 80, 16, 3, device),
+        "bidirectional_scan with 8 states": scan_case([257, 3], 80, 8, 5, device),
         "submanifold_conv": _conv_case(device),
     }
     for (name, case), dtype in product(cases.items(), TOLERANCES):

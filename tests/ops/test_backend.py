@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
+from feast.ops import backend, self_check
 from feast.ops.backend import choose_backend
 from feast.ops.parallel import run_tasks
 from feast.ops.scan import selective_scan
@@ -15,16 +17,85 @@ from tests.ops.mambapy_oracle import offsets_of, scan_inputs
 
 @pytest.mark.parametrize(
     ("requested", "device", "chosen"),
-    [("auto", "cpu", "numba"), ("auto", "cuda", "reference"), ("reference", "cpu", "reference")],
+    [("auto", "cpu", "numba"), ("auto", "mps", "reference"), ("reference", "cpu", "reference")],
 )
 def test_choice(requested, device, chosen):
     assert choose_backend(requested, torch.device(device)) == chosen
 
 
-@pytest.mark.parametrize(("requested", "device"), [("numba", "cuda"), ("fastest", "cpu")])
+@pytest.mark.parametrize(
+    ("requested", "device"), [("numba", "cuda"), ("fastest", "cpu"), ("triton", "cpu"), ("extensions", "cpu")]
+)
 def test_impossible_choice(requested, device):
     with pytest.raises(InputError, match=r"ops\.backend"):
         choose_backend(requested, torch.device(device))
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    """A GPU machine on which the test says what is missing and what computes wrongly."""
+    state = SimpleNamespace(missing=[], wrong=[], checked=[])
+
+    def import_module(name):
+        if name.split(".")[0] in state.missing:
+            raise OSError("undefined symbol")
+
+    def check_backend(name, device):
+        assert choose_backend(name, device) == name  # as its operators do
+        assert torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+        state.checked.append(name)
+        if name in state.wrong:
+            raise ArithmeticError("off by 1")
+
+    monkeypatch.setattr(backend, "_faults", {})
+    monkeypatch.setattr(backend, "import_module", import_module)
+    monkeypatch.setattr(self_check, "check_backend", check_backend)
+    return state
+
+
+@pytest.mark.parametrize(
+    ("missing", "wrong", "chosen"),
+    [
+        ([], [], "extensions"),
+        (["spconv"], [], "triton"),
+        (["mamba_ssm"], [], "triton"),
+        ([], ["extensions"], "triton"),
+        (["spconv"], ["triton"], "reference"),
+    ],
+)
+def test_auto_takes_the_first_gpu_back_end_that_works(machine, caplog, missing, wrong, chosen):
+    machine.missing, machine.wrong = missing, wrong
+    assert choose_backend("auto", torch.device("cuda")) == chosen
+    if chosen == "reference":
+        assert "undefined symbol" in caplog.text and "off by 1" in caplog.text
+
+
+def test_a_missing_extension_names_the_remedy(machine):
+    machine.missing = ["mamba_ssm"]
+    with pytest.raises(InputError, match=r"mamba_ssm.*pip install 'feast-mamba\[cuda\]'"):
+        choose_backend("extensions", torch.device("cuda"))
+
+
+def test_a_back_end_is_checked_once_and_outside_the_callers_modes(machine):
+    with torch.inference_mode(), torch.autocast("cpu"):
+        for requested in "triton", "triton":
+            choose_backend(requested, torch.device("cuda"))
+    assert machine.checked == ["triton"]
+
+
+def test_the_self_check_passes_a_sound_back_end_and_draws_no_global_random_numbers():
+    before = torch.get_rng_state()
+    self_check.check_backend("reference", torch.device("cpu"))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("spoil", [lambda y: y * 1.02, lambda y: y * torch.nan, lambda y: 2 * y - y.detach()])
+def test_the_self_check_notices_a_wrong_output_or_gradient(spoil):
+    def operator(name, inputs):
+        return spoil(inputs[0].sin()) if name == "triton" else inputs[0].sin()
+
+    with pytest.raises(ArithmeticError, match="of sine"):
+        self_check.compare("sine", (operator, [torch.randn(9)]), "triton", torch.float32, 5e-3)
 
 
 def test_thread_counts_survive_the_start_of_the_pool():

@@ -1,0 +1,145 @@
+"""The selective scan on Triton: chunks summarised side by side, a pass over the summaries, chunks again."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+from triton import cdiv, next_power_of_2
+
+from feast.ops import scan_triton_kernels as kernels
+
+CHUNK_RANGE = (32, 128)  # tokens
+CARRY_BATCH = 32
+_CARRY_BLOCK = 128
+_TILE = 512  # states a warp: 4 channels by 4 states a thread, which keeps the sums along both axes short
+_BUSY_WARPS = 8192  # a few times what an H100 holds at once
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """Runs of tokens that each lie within one cloud."""
+
+    table: Tensor  # int32 [chunks, 4]: the chunk's start and stop, and then its cloud's
+    clouds: Tensor  # int32 [clouds + 1]: each cloud's first chunk
+
+
+def plan_chunks(offsets: Tensor, width: int, device: torch.device) -> Chunks:
+    """Long chunks store fewer states, and short ones fill the GPU."""
+    bounds = tuple(offsets.tolist())
+    if bounds[-1] >= 2**30:
+        raise ValueError(f"the triton back end takes fewer than 2^30 tokens, not {bounds[-1]}")
+    filling = 2 * bounds[-1] * cdiv(width, 32) // _BUSY_WARPS
+    return _cut(bounds, min(max(filling, CHUNK_RANGE[0]), CHUNK_RANGE[1]), device)
+
+
+@lru_cache(maxsize=32)  # a level's layers share their offsets
+def _cut(bounds: tuple[int, ...], size: int, device: torch.device) -> Chunks:
+    offsets = np.array(bounds)
+    counts = -(-np.diff(offsets) // size)
+    firsts = np.concatenate([[0], counts.cumsum()])
+    cloud = np.repeat(np.arange(len(counts)), counts)
+    starts = offsets[cloud] + (np.arange(len(cloud)) - firsts[cloud]) * size
+    table = np.stack(
+        [starts, np.minimum(starts + size, offsets[cloud + 1]), offsets[cloud], offsets[cloud + 1]]
+    )
+    packed = torch.from_numpy(np.concatenate([table.T.ravel(), firsts]).astype(np.int32))
+    if device.type == "cuda":
+        packed = packed.pin_memory().to(device, non_blocking=True)
+    return Chunks(packed[: table.size].view(-1, 4), packed[table.size :])
+
+
+class ScanInputs(NamedTuple):
+    """The first axis is the direction. S is a power of two, and all are contiguous."""
+
+    u: Tensor  # [directions, L, E]
+    delta: Tensor  # [directions, L, E]
+    BC: Tensor  # [directions, L, 2S or more]
+    A: Tensor  # float32 [directions, E, S]
+    D: Tensor  # float32 [directions, E]
+    bias: Tensor  # float32 [directions, E]
+
+
+def scan_forward(inputs: ScanInputs, sequence: Tensor, chunks: Chunks, rows: int) -> tuple[Tensor, ...]:
+    """The outputs summed into [rows, E], and for backward each chunk's first state and sum of steps."""
+    directions, width, size = inputs.A.shape
+    states = inputs.A.new_empty(directions, len(chunks.table), width, size)
+    spans, y = states.new_empty(states.shape[:3]), states.new_zeros(rows, width)
+    _sweep(kernels.summarise, inputs, chunks, states, spans)
+    _carry(states, spans, inputs.A, chunks, against=False)
+    _sweep(kernels.emit, inputs, chunks, inputs.D, sequence, states, y)
+    return y.to(inputs.u.dtype), states, spans
+
+
+def scan_backward(
+    inputs: ScanInputs, sequence: Tensor, chunks: Chunks, states: Tensor, spans: Tensor, dy: Tensor
+) -> ScanInputs:
+    """The gradients; that of BC is [directions, L, 2S]."""
+    u, delta, _, A, D, bias = inputs
+    d_states, dBC = torch.empty_like(states), A.new_zeros(*u.shape[:2], 2 * A.shape[2])
+    shared = sequence, dy.contiguous(), states, d_states, A.new_empty(u.shape), torch.empty_like(states), dBC
+    _sweep(kernels.backward_along, inputs, chunks, *shared)
+    _carry(d_states, spans, A, chunks, against=True)
+    du, d_delta = torch.empty_like(u), torch.empty_like(delta)
+    dA, dD, d_bias = map(torch.zeros_like, (A, D, bias))
+    _sweep(kernels.backward_against, inputs, chunks, *shared, D, spans, du, d_delta, dA, dD, d_bias)
+    return ScanInputs(du, d_delta, dBC.to(u.dtype), dA, dD, d_bias)
+
+
+def _sweep(kernel: Any, inputs: ScanInputs, chunks: Chunks, *arguments: Tensor) -> None:
+    u, delta, BC, A, _, bias = inputs
+    (directions, length, width), size, count = u.shape, A.shape[2], len(chunks.table)
+    block = max(_TILE // size, 1)
+    kernel[count * cdiv(width, block), directions](
+        *(u, delta, BC, BC.shape[2], A, bias, chunks.table, count, length, width, *arguments),
+        S=size,
+        BLOCK=block,
+        num_warps=1,
+    )
+
+
+def _carry(states: Tensor, spans: Tensor, A: Tensor, chunks: Chunks, against: bool) -> None:
+    directions, count, width, size = states.shape
+    kernels.carry[len(chunks.clouds) - 1, directions, cdiv(width * size, _CARRY_BLOCK)](
+        *(states, spans, A, chunks.clouds, count, width, int(against)),
+        S=size,
+        BLOCK=_CARRY_BLOCK,
+        BATCH=CARRY_BATCH,
+        num_warps=_CARRY_BLOCK // 32,
+    )
+
+
+def pad_axis(values: Tensor, axis: int, size: int) -> Tensor:
+    """Zeros up to `size` along a negative axis."""
+    missing = size - values.shape[axis]
+    return functional.pad(values, (0, 0) * (-1 - axis) + (0, missing)) if missing else values
+
+
+def selective_scan(
+    u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, delta_bias: Tensor, offsets: Tensor
+) -> Tensor:
+    A, B, C = (pad_axis(values, -1, next_power_of_2(A.shape[1])) for values in (A, B, C))
+    inputs = u, delta, torch.cat([B, C], dim=1), A.float(), D.float(), delta_bias.float()
+    with torch.cuda.device_of(u):
+        return _Scan.apply(plan_chunks(offsets, len(A), u.device), *(t.contiguous()[None] for t in inputs))
+
+
+class _Scan(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, chunks: Chunks, *tensors: Tensor) -> Tensor:
+        inputs = ScanInputs(*tensors)
+        sequence = torch.arange(inputs.u.shape[1], device=inputs.u.device)
+        y, states, spans = scan_forward(inputs, sequence, chunks, len(sequence))
+        ctx.chunks = chunks
+        ctx.save_for_backward(sequence, states, spans, *inputs)
+        return y
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        sequence, states, spans, *inputs = ctx.saved_tensors
+        return None, *scan_backward(ScanInputs(*inputs), sequence, ctx.chunks, states, spans, dy)
