@@ -1,0 +1,87 @@
+"""A user's images as pinhole photos."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from preprocess.arrays import UInt8
+from preprocess.cache.inventory import names_in, read_raw
+from preprocess.datasets.base import Photo
+from preprocess.datasets.kitti_calibration import parse_camera
+from preprocess.datasets.kitti_sequence import part_path
+from preprocess.errors import InputError
+from preprocess.formats.calibration import Calibration, checked_calibration, parse_calibration
+from preprocess.formats.layout import SPLIT_FOLDERS, Listing
+from preprocess.geometry.projection import Camera
+from preprocess.images import decode_image
+
+_OFF_CENTRE = 0.2  # share of a side; an image that was halved or doubled misses by at least 0.25
+
+
+def read_photo(image_path: Path, calibration_path: Path) -> Photo:
+    """The calibration is KITTI's if it ends in .txt, and otherwise our YAML or JSON."""
+    encoded, calibration = read_raw(image_path), read_calibration(calibration_path)
+    try:
+        rgb = decode_image(encoded)
+    except ValueError:
+        raise InputError(f"{image_path} is not a whole image. Copy it again.") from None
+    return _photo(rgb, calibration, image_path, encoded)
+
+
+def make_photo(
+    rgb: UInt8, intrinsics: ArrayLike, cloud_to_camera: ArrayLike, distortion: ArrayLike | None = None
+) -> Photo:
+    if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
+        raise InputError(f"The image is {rgb.dtype} {rgb.shape}. Give uint8 RGB of shape (height, width, 3).")
+    return _photo(
+        rgb, checked_calibration("The camera", intrinsics, cloud_to_camera, distortion), "The image"
+    )
+
+
+def find_photos(cloud_path: Path) -> list[Photo]:
+    """The photos beside a cloud or, for a scan in velodyne/, in SemanticKITTI's place for them."""
+    folder, cloud = cloud_path.absolute().parent, cloud_path.name
+    if folder.name == "velodyne" and (image := part_path(folder.parent, "image", cloud_path.stem)).exists():
+        return [read_photo(image, part_path(folder.parent, "calibration", ""))]
+    places = [folder, folder.parent] if folder.name in (*SPLIT_FOLDERS, "test") else [folder]
+    listings = {place: Listing(names_in(place)) for place in places}
+    return [
+        read_photo(folder / image, Path(*find_calibration(listings, cloud, image)))
+        for image in listings[folder].images(cloud)
+    ]
+
+
+def find_calibration(listings: dict[Path, Listing], cloud: str, image: str) -> tuple[Path, str]:
+    """Folder and name. `listings` starts with the image's folder."""
+    for folder, listing in listings.items():
+        if name := listing.calibration(cloud, image):
+            return folder, name
+    path = next(iter(listings)) / image
+    raise InputError(f"{path} has no calibration. Write {path.stem}.yaml beside it, or move the image away.")
+
+
+def read_calibration(path: Path) -> Calibration:
+    if path.suffix.lower() != ".txt":
+        return parse_calibration(read_raw(path), path)
+    camera = parse_camera(read_raw(path), path, (1, 1))
+    return Calibration(camera.intrinsics, camera.cloud_to_camera, None, None)
+
+
+def _photo(rgb: UInt8, calibration: Calibration, source: object, encoded: bytes | None = None) -> Photo:
+    size, intrinsics, lens = (rgb.shape[1], rgb.shape[0]), calibration.intrinsics, calibration.distortion
+    centred = (np.abs(intrinsics[:2, 2] / size - 0.5) <= _OFF_CENTRE).all()
+    if not (size == calibration.size if calibration.size else centred):
+        raise InputError(
+            f"{source} has {size[0]} x {size[1]} pixels, which does not fit its calibration. Use the image at "
+            "its calibrated size. If the principal point is far off centre, give `size` in the calibration."
+        )
+    if lens is not None:
+        # Alpha 0 leaves no empty border for points to fall on.
+        pinhole = np.asarray(cv2.getOptimalNewCameraMatrix(intrinsics, lens, size, 0)[0], np.float64)
+        rgb = np.asarray(cv2.undistort(rgb, intrinsics, lens, None, pinhole), np.uint8)
+        intrinsics, encoded = pinhole, None
+    if encoded is None:
+        encoded = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
+    return Photo(Camera(intrinsics, calibration.cloud_to_camera, size), encoded)

@@ -1,0 +1,72 @@
+"""What every format is read into."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from preprocess.arrays import Array
+from preprocess.errors import InputError
+from preprocess.files import whole_file
+
+LABEL = "label"
+LARGEST_ID = 2**16 - 1
+POINT_LIMIT = 500_000_000
+BLOCK = 2**20  # points handled at once, so that no temporary grows with the cloud
+
+
+@dataclass(frozen=True)
+class PointFile:
+    """Arrays are in the file's point order, and may be read-only views of it."""
+
+    path: Path
+    xyz: Array  # [N, 3] float32 or float64, N > 0
+    fields: dict[str, Array]  # each [N]
+    labelled_name: str  # for the file that `write` makes
+    save: Callable[[Array, Path], None] = field(repr=False)  # takes checked uint16 labels
+
+    def write(self, labels: Array, destination: Path) -> None:
+        """A copy of the file with these ids [N] as its labels; for a .bin, its dataset's label file."""
+        if labels.shape != (len(self.xyz),):
+            raise InputError(f"{self.path} has {len(self.xyz)} points. Give one label for each.")
+        if destination.exists() and destination.samefile(self.path):
+            raise InputError(f"{destination} is the input. Write the labels to another file.")
+        ids = as_ids(labels, f"The labelling of {self.path}")
+        try:
+            with whole_file(destination) as draft:
+                self.save(ids, draft)
+        except OSError as error:
+            raise InputError(
+                f"{destination} cannot be written ({error.strerror}). Choose another place."
+            ) from None
+
+
+def are_ids(values: Array) -> bool:
+    if values.dtype.kind not in "biuf" or not 0 <= values.min() <= values.max() <= LARGEST_ID:
+        return False
+    return values.dtype.kind != "f" or all((values[rows] % 1 == 0).all() for rows in blocks(len(values)))
+
+
+def as_ids(values: Array, source: object) -> Array:
+    """uint16"""
+    if not are_ids(values):
+        raise InputError(
+            f"{source} has ids that are not whole numbers from 0 to {LARGEST_ID}. Renumber them."
+        )
+    return values.astype(np.uint16, copy=False)
+
+
+def check_count(points: int, path: Path) -> None:
+    if points <= 0:
+        raise InputError(f"{path} holds no points. Export it again, or remove it.")
+    if points > POINT_LIMIT:
+        raise InputError(f"{path} holds {points:,} points, and the limit is {POINT_LIMIT:,}. Split it.")
+
+
+def damaged(path: Path, kind: str) -> InputError:
+    return InputError(f"{path} is truncated, or is not a {kind} file. Copy or export it again.")
+
+
+def blocks(count: int) -> Iterator[slice]:
+    return (slice(start, start + BLOCK) for start in range(0, count, BLOCK))

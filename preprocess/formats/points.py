@@ -1,0 +1,81 @@
+"""Point files of any supported format, and arrays as a frame for the stages."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from preprocess.arrays import Array, Float32, Float64
+from preprocess.cache.inventory import open_raw
+from preprocess.datasets.base import IGNORED, Capture, Kind, Photo
+from preprocess.errors import InputError
+from preprocess.formats.las import read_las
+from preprocess.formats.layout import TEXT_SUFFIXES
+from preprocess.formats.npy import read_npy
+from preprocess.formats.pcd import read_pcd
+from preprocess.formats.ply import read_ply
+from preprocess.formats.point_file import PointFile, blocks, check_count
+from preprocess.formats.scan_bin import read_bin
+from preprocess.formats.table import read_text
+
+__all__ = ["PointFile", "read_points", "to_capture"]
+
+_STREAMED = {".bin": read_bin, ".npy": read_npy, ".las": read_las, ".laz": read_las}
+_READERS: dict[str, Callable[[Path], PointFile]] = {
+    **_STREAMED,
+    ".ply": read_ply,
+    ".pcd": read_pcd,
+    **dict.fromkeys(TEXT_SUFFIXES, read_text),
+}
+_BYTE_LIMIT = 8 * 10**9  # of the formats that are held in memory whole
+
+
+def read_points(path: Path) -> PointFile:
+    suffix = path.suffix.lower()
+    if suffix not in _READERS:
+        raise InputError(f"{path} is not a known kind of point file. Use one of {', '.join(_READERS)}.")
+    with open_raw(path):
+        size = path.stat().st_size
+    if not size:
+        check_count(0, path)
+    if size > _BYTE_LIMIT and suffix not in _STREAMED:
+        raise InputError(f"{path} is larger than {_BYTE_LIMIT // 10**9} GB. Split it, or convert it to LAS.")
+    return _READERS[suffix](path)
+
+
+def to_capture(
+    xyz: Array,
+    features: Float32,
+    *,
+    kind: Kind,
+    photos: Sequence[Photo] = (),
+    classes: Array | None = None,
+    source: Path,
+) -> Capture:
+    """A room is moved near the origin, with its cameras, so that float32 keeps its detail."""
+    offset = _middle(xyz) if kind == "room" else np.zeros(3)
+    points = np.empty((len(xyz), 3 + features.shape[1]), np.float32)
+    with np.errstate(over="ignore"):
+        for rows in blocks(len(xyz)):
+            points[rows, :3] = xyz[rows] - offset
+    points[:, 3:] = features
+    classes = np.full(len(xyz), IGNORED, np.int16) if classes is None else classes
+    moved = tuple(_moved(photo, offset) for photo in photos)
+    return Capture(points, classes, moved, source, kind, tuple(offset.tolist()))
+
+
+def _middle(xyz: Array) -> Float64:
+    """The median, in whole metres so that subtracting it rounds nothing."""
+    middle = np.zeros(3)
+    for axis, values in enumerate(xyz.T):
+        if len(finite := values[np.isfinite(values)]):
+            finite.partition(len(finite) // 2)
+            middle[axis] = np.round(finite[len(finite) // 2])
+    return middle
+
+
+def _moved(photo: Photo, offset: Float64) -> Photo:
+    pose = photo.camera.cloud_to_camera.copy()
+    pose[:, 3] += pose[:, :3] @ offset
+    return replace(photo, camera=replace(photo.camera, cloud_to_camera=pose))
