@@ -54,6 +54,10 @@ def point_link(link: Path, target: Path) -> None:
         draft.symlink_to(os.path.relpath(target, link.parent))
 
 
+def bytes_in(path: Path) -> int:
+    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+
+
 def _draft_name(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.partial")

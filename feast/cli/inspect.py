@@ -6,22 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from feast.config.load import read_yaml, resolve_configs
-from feast.pipeline.plan import Plan, make_plan, needed_stages
-from feast.pipeline.steps import LAST_CONFIG
+from feast.pipeline.plan import Plan, needed_stages
+from feast.pipeline.reasons import stage_reasons, training_reasons
 from preprocess.cache.reader import ShardReader
 from preprocess.errors import InputError
-from preprocess.files import whole_file
+from preprocess.files import bytes_in, whole_file
 from preprocess.stages.catalogue import STAGES
 from preprocess.stages.export import export_frame
 from preprocess.stages.shards import describe
 
 
-def inspect(
-    configfile: Path | None, preset: str | None, frame_id: str | None, export: Path | None, *, as_json: bool
-) -> None:
-    written = _written_config(configfile) | ({"preset": preset} if preset else {})
-    plan = make_plan(resolve_configs(written)[-1])
+def inspect(plan: Plan, frame_id: str | None, export: Path | None, *, as_json: bool) -> None:
     summary = _frame_summary(plan, frame_id, export) if frame_id else cache_summary(plan)
     print(json.dumps(summary, indent=1) if as_json else (_frame_table if frame_id else _cache_table)(summary))
 
@@ -41,15 +36,8 @@ def cache_summary(plan: Plan) -> dict[str, Any]:
         "bytes": sum(stage["bytes"] for stage in stages.values()),
         "complete": all(stage["complete"] for stage in stages.values() if stage["needed"]),
         "stages": stages,
+        "would_train_because": training_reasons(plan),
     }
-
-
-def _written_config(configfile: Path | None) -> dict[str, Any]:
-    """After `snakemake --config ...`, config.yaml alone would describe another cache."""
-    default = Path("config.yaml")
-    if configfile is None and LAST_CONFIG.exists() and LAST_CONFIG.stat().st_mtime > default.stat().st_mtime:
-        return json.loads(LAST_CONFIG.read_bytes())
-    return read_yaml(configfile or default)
 
 
 def _stage_summary(plan: Plan, name: str) -> dict[str, Any]:
@@ -64,7 +52,8 @@ def _stage_summary(plan: Plan, name: str) -> dict[str, Any]:
         "shards": len(paths),
         "shards_built": len(whole),
         "frames": sum(len(task.shard.frames) for task in whole if not task.view),
-        "bytes": sum(file.stat().st_size for path in faults for file in path.rglob("*") if file.is_file()),
+        "bytes": sum(map(bytes_in, faults)),
+        "would_run_because": stage_reasons(plan, name) if name in needed_stages(plan.config) else [],
         "damage": [fault for fault in faults.values() if fault],
         "paths": list(map(str, paths)),
     }
@@ -104,6 +93,10 @@ def _cache_table(summary: dict[str, Any]) -> str:
             f"{name:<16}{'damaged' if stage['damage'] else state:<12}{shards:>8}{stage['frames']:>8}"
             f"{stage['bytes'] / 1e6:>10.1f}  {settings}".rstrip()
         )
+    reasons = {name: stage["would_run_because"] for name, stage in summary["stages"].items()}
+    for name, causes in (reasons | {"train": summary["would_train_because"]}).items():
+        if causes:
+            lines.append(f"{name} would run: {'; '.join(causes[:4])}" + (" ..." if causes[4:] else ""))
     return "\n".join([*lines, *(fault for stage in summary["stages"].values() for fault in stage["damage"])])
 
 

@@ -1,58 +1,156 @@
 """The feast-mamba command. Each subcommand imports its own code, so that --help is instant."""
 
 import argparse
+import logging
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from preprocess.errors import InputError
 
+if TYPE_CHECKING:
+    from feast.pipeline.plan import Plan
+
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = _parser()
-    arguments = parser.parse_args(argv)
+    arguments = _parser().parse_args(argv)
+    logging.basicConfig(format="%(message)s")
     try:
-        if arguments.command == "init":
-            from feast.cli.init import init_folder
-
-            init_folder(arguments.folder)
-        else:
-            from feast.cli.inspect import inspect
-
-            if arguments.export and not arguments.frame:
-                parser.error("--export needs --frame")
-            inspect(
-                arguments.configfile,
-                arguments.preset,
-                arguments.frame,
-                arguments.export,
-                as_json=arguments.json,
-            )
+        arguments.act(arguments)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _plans(arguments: Namespace) -> list["Plan"]:
+    from feast.cli.plans import configured_plans
+
+    return configured_plans(arguments.configfile, arguments.preset)
+
+
+def _init(arguments: Namespace) -> None:
+    from feast.cli.init import init_folder
+
+    init_folder(arguments.folder)
+
+
+def _check(arguments: Namespace) -> None:
+    from feast.cli.check import check
+
+    check(_plans(arguments)[-1], arguments.out, as_json=arguments.json)
+
+
+def _inspect(arguments: Namespace) -> None:
+    from feast.cli.inspect import inspect
+
+    if arguments.export and not arguments.frame:
+        raise InputError("--export needs --frame.")
+    inspect(_plans(arguments)[-1], arguments.frame, arguments.export, as_json=arguments.json)
+
+
+def _view(arguments: Namespace) -> None:
+    from feast.cli.view import view
+
+    view(_plans(arguments)[-1], arguments.frame, arguments.out, arguments.run, arguments.voxel)
+
+
+def _predict(arguments: Namespace) -> None:
+    from feast.cli.predict import predict
+
+    predict(
+        arguments.run,
+        arguments.inputs,
+        arguments.out,
+        as_npy=arguments.format == "npy",
+        cameras=arguments.camera,
+        category=arguments.category,
+        scales=dict(arguments.scale),
+        device=arguments.device,
+    )
+
+
+def _gc(arguments: Namespace) -> None:
+    from feast.cli.gc import collect_garbage
+    from feast.cli.plans import configured_plans
+
+    # Both what config.yaml says now and what snakemake last ran with
+    collect_garbage(
+        [*_plans(arguments), *configured_plans(Path("config.yaml"), None)], delete=arguments.delete
+    )
+
+
+def _scale(text: str) -> tuple[str, float]:
+    field, _, factor = text.partition("=")
+    try:
+        return field, float(factor)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not FIELD=FACTOR, such as intensity=0.01") from None
+
+
+def _parser() -> ArgumentParser:
+    parser = ArgumentParser(
         prog="feast-mamba",
         description="Mamba networks on point clouds. `snakemake` runs the pipeline itself.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('feast-mamba')}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    init = commands.add_parser("init", help="make a working folder for snakemake")
-    init.add_argument("folder", type=Path, metavar="DIR")
-    inspect = commands.add_parser("inspect", help="describe the cache, or decode one frame")
-    inspect.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    inspect.add_argument("--frame", metavar="ID", help="list one frame's arrays, such as 08/000000")
-    inspect.add_argument("--export", type=Path, metavar="F.npz", help="save that frame's arrays")
-    inspect.add_argument(
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    configured = ArgumentParser(add_help=False)
+    configured.add_argument(
         "--configfile",
         type=Path,
         metavar="FILE",
         help="default: config.yaml, or what snakemake last ran with if that is more recent",
     )
-    inspect.add_argument(
-        "--preset", help="which of the config's presets, if it lists several (default: the last)"
+    configured.add_argument("--preset", help="which of the config's presets (default: the last)")
+
+    init = commands.add_parser("init", help="make a working folder for snakemake")
+    init.add_argument("folder", type=Path, metavar="DIR")
+    init.set_defaults(act=_init)
+
+    check = commands.add_parser("check", parents=[configured], help="audit the data before any compute")
+    check.add_argument("--out", type=Path, default=Path("check"), metavar="DIR", help="for overlay pictures")
+    check.add_argument("--json", action="store_true", help="print JSON")
+    check.set_defaults(act=_check)
+
+    inspect = commands.add_parser(
+        "inspect", parents=[configured], help="describe the cache, or decode a frame"
     )
+    inspect.add_argument("--json", action="store_true", help="print JSON")
+    inspect.add_argument("--frame", metavar="ID", help="list one frame's arrays, such as 08/000000")
+    inspect.add_argument("--export", type=Path, metavar="F.npz", help="save that frame's arrays")
+    inspect.set_defaults(act=_inspect)
+
+    view = commands.add_parser("view", parents=[configured], help="draw a cached frame")
+    view.add_argument("--frame", metavar="ID", required=True)
+    view.add_argument("--out", type=Path, metavar="FILE", required=True, help="a .png, .html or .ply file")
+    view.add_argument("--run", type=Path, help="whose predictions to show (default: the config's run)")
+    view.add_argument("--voxel", type=int, metavar="ROW", help="whose neighbours and pixels to show")
+    view.set_defaults(act=_view)
+
+    predict = commands.add_parser("predict", help="label point files with a finished run")
+    predict.add_argument("run", type=Path, metavar="RUN", help="such as results/latest")
+    predict.add_argument(
+        "inputs", type=Path, nargs="+", metavar="INPUT", help="bin, ply, pcd, las, laz, npy or text"
+    )
+    predict.add_argument("--out", type=Path, metavar="DIR", required=True)
+    predict.add_argument("--format", choices=("input", "npy"), default="input", help="npy: the labels alone")
+    predict.add_argument(
+        "--camera",
+        type=Path,
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("IMAGE", "CALIBRATION"),
+        help="may be repeated (default: images that lie beside the cloud)",
+    )
+    predict.add_argument("--category", help="the kind of object, for part segmentation")
+    predict.add_argument("--scale", type=_scale, action="append", default=[], metavar="FIELD=FACTOR")
+    predict.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    predict.set_defaults(act=_predict)
+
+    gc = commands.add_parser("gc", parents=[configured], help="list cache entries that nothing uses")
+    gc.add_argument("--delete", action="store_true", help="remove them")
+    gc.set_defaults(act=_gc)
     return parser

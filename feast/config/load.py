@@ -52,6 +52,15 @@ def resolve_configs(written: Mapping[str, Any]) -> list[Config]:
     return configs
 
 
+def read_run_config(run: Path) -> Config:
+    for name in ("config.yaml", "training.json", "model.safetensors"):
+        if not (run / name).is_file():
+            raise InputError(
+                f"{run} is not a finished run: it has no {name}. Name a folder such as results/latest."
+            )
+    return _validate(read_yaml(run / "config.yaml"))
+
+
 def preset_names() -> list[str]:
     return sorted(path.stem for path in (WORKFLOW / "presets").glob("*.yaml"))
 

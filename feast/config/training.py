@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from preprocess.settings import Settings
+from preprocess.settings import Folder, Settings
 
 
 def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -85,6 +85,8 @@ class AugmentSettings(Settings):
 
 
 class TrainSettings(Settings):
+    init_from: Folder | None = None
+    """A finished run to fine-tune. Its head is replaced if the classes differ."""
     epochs: PositiveInt = 50
     """Passes over the training split."""
     lr: PositiveFloat = 0.002

@@ -90,7 +90,7 @@ class VoxelSampler(Sampler):
 
     def make_pass(self, frame: Frame, number: int, matrix: Array | None = None) -> Pass:
         scene = self._whole(frame)
-        rows, labelled = cut_tile(scene.xyz, self.config.evaluate.max_points, number)
+        rows, labelled = cut_tile(scene.xyz, self.config.evaluate.max_points, number, filled=False)
         return Pass(self._evaluation_batch(scene.take(rows), matrix), labelled, rows[labelled])
 
     def _training_scene(self, frame: Frame, random: np.random.Generator) -> Scene:

@@ -14,8 +14,11 @@ def tile_count(points: int, most: int) -> int:
     return count
 
 
-def cut_tile(xyz: Float32, most: int, tile: int) -> tuple[Int64, Int64]:
-    """The rows that the network reads, ascending, and the places among them of the rows that it labels."""
+def cut_tile(xyz: Float32, most: int, tile: int, *, filled: bool = True) -> tuple[Int64, Int64]:
+    """The rows that the network reads, ascending, and the places among them of the rows that it labels.
+
+    Unless `filled`, a tile takes only its share of context, and not all that `most` has room for.
+    """
     core, count = np.arange(len(xyz)), tile_count(len(xyz), most)
     if count == 1:
         return core, core
@@ -24,6 +27,7 @@ def cut_tile(xyz: Float32, most: int, tile: int) -> tuple[Int64, Int64]:
         inside = xyz[core]
         ranked = np.argsort(inside[:, np.ptp(inside, axis=0).argmax()], kind="stable")
         core = np.sort(core[np.array_split(ranked, 2)[tile // count % 2]])
+    most = most if filled else min(most, int(len(core) / _CORE_SHARE))
     low, high = xyz[core].min(axis=0), xyz[core].max(axis=0)
     distances = np.square(xyz - xyz.clip(low, high)).sum(axis=1)
     distances[core] = -1

@@ -43,8 +43,10 @@ def run_step(step: str, plan: Plan, threads: int, output: Path, forced: Path) ->
         write_submission(plan, threads, output)
     else:
         from feast.report.page import render_report
+        from feast.report.runs import render_runs
 
         write_text(output, render_report(plan.run_folder))
+        write_text(plan.config.results.root / "index.html", render_runs(plan.config.results.root))
 
 
 def _write_json(path: Path, value: object) -> None:

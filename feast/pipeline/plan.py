@@ -7,10 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from feast.config.load import read_run_config
 from feast.config.schema import Config
 from feast.config.training import EXECUTION_SETTINGS
 from feast.pipeline.image_encoder import EncoderSource, locate_encoder
-from preprocess.cache.keys import key_of, source_digest
+from preprocess.cache.inventory import read_raw
+from preprocess.cache.keys import content_digest, key_of, source_digest
 from preprocess.datasets.base import Dataset, RawFrame
 from preprocess.datasets.catalogue import open_dataset
 from preprocess.errors import InputError
@@ -85,6 +87,12 @@ class Plan:
 def make_plan(config: Config) -> Plan:
     completed = config.source.completed(config.dataset, config.cache.root)
     config = Config.model_validate(dict(config) | {"dataset": completed})
+    if start := config.train.init_from:
+        if start.name == "latest" and start.is_symlink():
+            raise InputError(
+                f"train.init_from: {start} moves to each new run. Name {start.resolve()} instead."
+            )
+        read_run_config(start)
     encoder = locate_encoder(config)
     data = _plan_data(config, ("train", "val"))
     run_key = key_of(
@@ -92,7 +100,8 @@ def make_plan(config: Config) -> Plan:
         encoder and encoder.key,
         config.loss.model_dump(),
         config.augment.model_dump(),
-        config.train.model_dump(exclude=EXECUTION_SETTINGS),
+        config.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from"}),
+        start and content_digest(read_raw(start / "model.safetensors")),
         config.evaluate.max_points,
         data["splits"],
         [_stage_key(data["shards"], stage) for stage in needed_stages(config)],

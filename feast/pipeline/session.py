@@ -12,6 +12,7 @@ from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
 
 from feast.config.load import resolve_configs
+from feast.pipeline.claims import record_claim
 from feast.pipeline.plan import Plan, make_plan, needed_stages, plan_submission
 from feast.pipeline.steps import (
     LAST_CONFIG,
@@ -89,7 +90,7 @@ class Session:
             if self._workflow.remote_exec:
                 return []
             plan, steps = self._run_of(name, wildcards.key)
-            self._prepare_job(name, steps[name], plan)
+            self._prepare_job(name, steps, plan)
             # A key fixes the content, so a cache entry that is merely newer makes nothing stale.
             return [
                 str(steps[source].output) if source in RUN_OUTPUTS else ancient(str(steps[source].output))
@@ -124,8 +125,8 @@ class Session:
                 plan, _ = self._runs[-1]
                 point_link(plan.config.results.root / "latest", plan.run_folder)
 
-    def _prepare_job(self, name: str, step: Step, plan: Plan) -> None:
-        forced = self._is_forced(name)
+    def _prepare_job(self, name: str, steps: dict[str, Step], plan: Plan) -> None:
+        step, forced = steps[name], self._is_forced(name)
         if forced:
             self._workflow.dag.forcerules.add(self._workflow.get_rule(f"{name}_job"))
         if not self._executing:
@@ -135,6 +136,7 @@ class Session:
             self._frozen[id(plan)] = path = STATE / "plans" / f"{content_digest(text.encode())}.json"
             if not path.exists():
                 write_text(path, text)
+            record_claim(plan, steps.values())
         point_link(frozen_plan_link(name, step.key), self._frozen[id(plan)])
         if forced:
             force_marker(name, step.key).touch()

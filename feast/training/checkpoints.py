@@ -59,10 +59,15 @@ def save_checkpoint(
 
 def load_model(path: Path) -> Network:
     """The network in a run's model.safetensors or in a checkpoint, on the CPU, ready to evaluate."""
-    tensors, notes = _read(path)
-    model = build_network(Blueprint.model_validate(notes["blueprint"]))
-    model.load_state_dict(_weights(tensors))
+    blueprint, weights = read_weights(path)
+    model = build_network(blueprint)
+    model.load_state_dict(weights)
     return model.eval()
+
+
+def read_weights(path: Path) -> tuple[Blueprint, dict[str, Tensor]]:
+    tensors, notes = _read(path)
+    return Blueprint.model_validate(notes["blueprint"]), _weights(tensors)
 
 
 def restore_checkpoint(path: Path, model: Network, optimiser: torch.optim.Optimizer) -> Progress:

@@ -21,6 +21,7 @@ from feast.models.blueprint import Blueprint
 from feast.models.catalogue import Network, build_network
 from feast.pipeline.plan import Plan
 from feast.training import checkpoints
+from feast.training.fine_tuning import start_from
 from feast.training.optimiser import learning_rate, make_optimiser
 from feast.training.runtime import naming_memory, start_runtime
 from feast.training.schedule import Schedule
@@ -28,6 +29,7 @@ from feast.training.update import Outcome, accumulate_gradients, apply_gradients
 from preprocess.errors import InputError
 from preprocess.files import write_text
 from preprocess.progress import progress
+from preprocess.stages.ingest import INGEST
 
 _log = logging.getLogger(__name__)
 _TRAINING_MEMORY = (
@@ -57,7 +59,22 @@ def train(plan: Plan, threads: int) -> dict[str, Any]:
         "rebuilt_share": state.rebuilt / (epochs * len(plan.splits["train"])),
         "kept": kept,
         "kept_epoch": state.best_epoch or epochs,
+        **_inputs_seen(plan),
         "epochs": state.epochs,
+    }
+
+
+def _inputs_seen(plan: Plan) -> dict[str, Any]:
+    """What prediction checks a new cloud against: its kind, and each feature's least, mean and greatest."""
+    store = plan.store()
+    facts = [store.frame(frame_id).facts(INGEST) for frame_id in plan.splits["train"]]
+    lowest, mean, highest = np.reshape(
+        [frame["features"] for frame in facts], (len(facts), len(plan.dataset.features), 3)
+    ).T
+    ranges = np.column_stack([lowest.min(axis=1), mean.mean(axis=1), highest.max(axis=1)])
+    return {
+        "kind": facts[0]["kind"],
+        "features": dict(zip(plan.dataset.features, ranges.tolist(), strict=True)),
     }
 
 
@@ -77,7 +94,10 @@ def blueprint_of(plan: Plan) -> Blueprint:
 
 def new_model(plan: Plan) -> Network:
     torch.manual_seed(plan.config.train.seed)
-    return build_network(blueprint_of(plan), plan.encoder.weights if plan.encoder else None)
+    model = build_network(blueprint_of(plan), plan.encoder.weights if plan.encoder else None)
+    if start := plan.config.train.init_from:
+        start_from(start / "model.safetensors", model, blueprint_of(plan))
+    return model
 
 
 class Trainer:

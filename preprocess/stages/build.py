@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from preprocess.cache.entry import NewEntry
 from preprocess.cache.writer import write_shard
@@ -33,8 +34,11 @@ class ShardTask:
         return self.shard.path(self.dataset.cache_root, self.stage, self.view)
 
     def run(self, *, replace: bool = False) -> None:
+        write_shard(self.path, STAGES[self.stage].arrays, self._entries(), self.provenance(), replace=replace)
+
+    def provenance(self) -> dict[str, Any]:
         stage = STAGES[self.stage]
-        provenance = {
+        return {
             "stage": stage.name,
             "stage_version": stage.version,
             "key": self.shard.key(stage.name, self.view),
@@ -46,7 +50,6 @@ class ShardTask:
             "features": self.dataset.features,
             "written_by": f"feast-mamba {version('feast-mamba')}",
         }
-        write_shard(self.path, stage.arrays, self._entries(), provenance, replace=replace)
 
     def _entries(self) -> Iterator[tuple[str, NewEntry]]:
         stage, store = STAGES[self.stage], FrameStore(self.dataset.cache_root, [self.shard])

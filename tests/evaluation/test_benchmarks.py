@@ -85,7 +85,7 @@ def test_tiles_and_turns_bring_each_label_back_to_its_point(folder, model, augme
         ["08/000000"], augmented=augmented
     )
     np.testing.assert_array_equal(labelled.predicted, labelled.truth)
-    assert max(network.sizes) == 500 and len(network.sizes) >= (4 * 13 if augmented else 4)
+    assert max(network.sizes) <= 500 and len(network.sizes) >= (4 * 13 if augmented else 4)
 
 
 def test_test_time_augmentation_stays_within_the_recipe():

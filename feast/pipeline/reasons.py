@@ -1,0 +1,61 @@
+"""Why a stage or the training would run, told against the nearest thing that was built."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from feast.config.load import read_yaml
+from feast.pipeline.plan import Plan
+from preprocess.cache.reader import ShardReader
+from preprocess.errors import InputError
+from preprocess.stages.build import ShardTask
+
+
+def stage_reasons(plan: Plan, stage: str) -> list[str]:
+    due = [task for task in plan.tasks(stage) if not task.path.exists()]
+    return list(dict.fromkeys(reason for task in due for reason in _shard_reasons(task)))
+
+
+def training_reasons(plan: Plan) -> list[str]:
+    if (plan.run_folder / "training.json").exists():
+        return []
+    if plan.run_folder.exists():
+        return ["this run is not finished"]
+    wanted = plan.config.model_dump(mode="json")
+    earlier = plan.config.results.root.glob(f"{plan.config.preset}-*/config.yaml")
+    differences = [list(_differences(read_yaml(path), wanted)) for path in earlier]
+    if not differences:
+        return ["this preset has no run yet"]
+    return min(differences, key=len) or ["the data or the model's code changed"]
+
+
+def _shard_reasons(task: ShardTask) -> list[str]:
+    candidates = []
+    for path in task.path.parent.glob(f"{task.shard.name}-*.zarr"):
+        try:
+            built = ShardReader(path).attributes
+        except InputError:
+            continue
+        if built["dataset"] == task.dataset.settings.name and built["view"] == task.view:
+            candidates.append(_against(built, task))
+    return min(candidates, key=len, default=["not built yet"])
+
+
+def _against(built: Mapping[str, Any], task: ShardTask) -> list[str]:
+    wanted = task.provenance()
+    reasons = list(_differences(built["settings"], wanted["settings"], f"{task.stage}."))
+    reasons += [
+        f"{name} changed" for name, key in wanted["sources"].items() if built["sources"].get(name) != key
+    ]
+    if built["stage_version"] != wanted["stage_version"]:
+        reasons.append("a new release changed this stage")
+    if not reasons and built["frames"] != [frame.id for frame in task.shard.frames]:
+        return [f"shard {task.shard.name} has other frames"]
+    return reasons or [f"raw files of shard {task.shard.name}, or how they are read, changed"]
+
+
+def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in new.items():
+        if isinstance(value, Mapping) and isinstance(old.get(key), Mapping):
+            yield from _differences(old[key], value, f"{prefix}{key}.")
+        elif old.get(key) != value:
+            yield f"{prefix}{key}: {old.get(key)} -> {value}"

@@ -1,0 +1,1 @@
+"""Label new clouds with a finished run."""

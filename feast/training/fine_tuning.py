@@ -1,0 +1,45 @@
+"""Start from another run's weights."""
+
+import logging
+from pathlib import Path
+
+from torch import Tensor
+
+from feast.models.blueprint import Blueprint
+from feast.models.catalogue import Network, build_network
+from feast.training.checkpoints import read_weights
+from preprocess.errors import InputError
+
+_log = logging.getLogger(__name__)
+
+
+def start_from(path: Path, model: Network, blueprint: Blueprint) -> None:
+    """Layers that depend on the classes or the input features start afresh if those differ."""
+    before, weights = read_weights(path)
+    own = model.state_dict()
+    fresh = set()
+    if before.classes != blueprint.classes:
+        fresh |= _depending_on(blueprint, own, classes=(*blueprint.classes, "another"))
+    if before.features != blueprint.features:
+        fresh |= _depending_on(blueprint, own, features=(*blueprint.features, "another"))
+    if before.task != blueprint.task or before.categories != blueprint.categories:
+        fresh |= {name for name in own if name.startswith("head.")}
+    taken = {name: weights[name] for name in own if name in weights and name not in fresh}
+    misfits = [name for name, value in taken.items() if value.shape != own[name].shape]
+    if misfits or before.model.name != blueprint.model.name:
+        fault = f"its {misfits[0]} has another shape" if misfits else f"it is a {before.model.name} model"
+        raise InputError(
+            f"train.init_from: {path} does not fit, since {fault}. Set model, voxelize.levels and neighbors.k "
+            f"as in {path.with_name('config.yaml')}."
+        )
+    model.load_state_dict(taken, strict=False)
+    new = sorted({name.rpartition(".")[0] for name in own if name not in taken})
+    _log.info(
+        "starting from %s; new layers: %s", path, ", ".join(new[:8]) + (" ..." if new[8:] else "") or "none"
+    )
+
+
+def _depending_on(blueprint: Blueprint, own: dict[str, Tensor], **change: object) -> set[str]:
+    """The tensors whose shape that change of the blueprint would alter."""
+    other = build_network(blueprint.model_copy(update=change)).state_dict()
+    return {name for name, value in own.items() if other[name].shape != value.shape}
