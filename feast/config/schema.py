@@ -109,9 +109,10 @@ class Config(Settings):
         if isinstance(self.model, FeastSettings):
             self._check_feast(self.model)
         classes, weights = self.source.class_map.names, self.loss.class_weights
-        if weights is not None and len(weights) != len(classes):
+        # A folder's classes may be unknown until its settings are completed, and are checked then.
+        if classes and weights is not None and len(weights) != len(classes):
             raise ValueError(f"loss.class_weights has {len(weights)} weights for {len(classes)} classes")
-        if max(self.augment.polarmix_classes, default=0) >= len(classes):
+        if classes and max(self.augment.polarmix_classes, default=0) >= len(classes):
             raise ValueError(f"augment.polarmix_classes must lie between 0 and {len(classes) - 1}")
         if not (self.loss.cross_entropy or self.loss.lovasz or self.loss.poly_focal):
             raise ValueError("loss.cross_entropy, loss.lovasz and loss.poly_focal are all 0; raise one")

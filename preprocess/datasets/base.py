@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, Self
 from zipfile import ZipFile
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
 
 from preprocess.arrays import Array, Float32, Float64
 from preprocess.errors import InputError
@@ -16,12 +16,11 @@ from preprocess.geometry.projection import Camera
 from preprocess.settings import Folder, Settings
 
 IGNORED = -1
+LARGEST_ID = 2**16 - 1
 
-Members = Annotated[
-    tuple[str, ...],
-    Field(min_length=1),
-    BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value),
-]
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+Members = Annotated[tuple[str, ...], Field(min_length=1), _ONE_OR_MANY]
+RawId = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 
 
 class Splits(Settings):
@@ -36,6 +35,8 @@ class Splits(Settings):
 
 
 class DatasetSettings(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     name: str
     """The reader. The preset sets it."""
     root: Folder | None = None
@@ -51,6 +52,21 @@ class DatasetSettings(Settings):
     """Which fold of a cross-validated benchmark is held out. A list makes a run for each."""
     rescan: bool = True
     """Look for changed raw files at each start. Turn off where listing them is slow."""
+    classes: Annotated[dict[RawId, str], Field(min_length=1)] | None = None
+    """For `folder`: names by id, as `{0: ground, 7: car}`. Unset: classes.txt, or else the ids found."""
+    ignore: Annotated[tuple[RawId, ...], _ONE_OR_MANY] = ()
+    """For `folder`: ids that are neither trained on nor scored."""
+    features: Annotated[tuple[str, ...], _ONE_OR_MANY] | None = None
+    """For `folder`: the fields to read. Unset: intensity, colour and normals, where every cloud has them."""
+    kind: Literal["room", "scan"] | None = None
+    """For `folder`: a `scan` has its sensor at the origin; a `room` is in any frame. Unset: `room`."""
+
+    @model_validator(mode="after")
+    def _folder_keys(self) -> Self:
+        for key in ("classes", "ignore", "features", "kind"):
+            if self.name != "folder" and getattr(self, key) != type(self).model_fields[key].default:
+                raise ValueError(f"{key} is for the folder presets; {self.name} has its own, so remove it")
+        return self
 
 
 @dataclass(frozen=True)
@@ -67,7 +83,7 @@ class ClassMap:
     def to_classes(self, raw_ids: Array, path: Path) -> Array:
         """int16 classes of the uint16 ids read from `path`."""
         unknown = IGNORED - 1
-        table = np.full(2**16, unknown, np.int16)
+        table = np.full(LARGEST_ID + 1, unknown, np.int16)
         table[list(self.ignored_ids)] = IGNORED
         for number, ids in enumerate(self.ids.values()):
             table[list(ids)] = number
@@ -80,7 +96,9 @@ class ClassMap:
         return classes
 
     def to_ids(self, classes: Array) -> Array:
-        return np.array([*(ids[0] for ids in self.ids.values()), self.ignored_ids[0]], np.uint16)[classes]
+        """IGNORED becomes the first ignored id, and must not occur where there is none."""
+        ids = [*(ids[0] for ids in self.ids.values()), *self.ignored_ids[:1]]
+        return np.array(ids, np.uint16)[classes]
 
 
 class RawFrame(NamedTuple):
@@ -143,8 +161,8 @@ COLOUR, NORMAL = ("red", "green", "blue"), ("normal_x", "normal_y", "normal_z")
 
 
 class Dataset(ABC):
-    class_map: ClassVar[ClassMap]
-    features: ClassVar[tuple[str, ...]]
+    class_map: ClassMap
+    features: tuple[str, ...]
     task: ClassVar[Task] = "scenes"
     categories: ClassVar[Mapping[str, range]] = {}  # in part segmentation: each category's classes
     simulated: ClassVar[bool] = False
@@ -154,7 +172,7 @@ class Dataset(ABC):
     # The official evaluator's rules: whether a class that is neither true nor predicted counts as an IoU
     # of 0, and whether a point may be left without a label
     scores_empty_classes: ClassVar[bool] = True
-    allows_no_label: ClassVar[bool] = True
+    allows_no_label: bool = True
 
     def __init__(self, settings: DatasetSettings, cache_root: Path) -> None:
         self.settings = settings

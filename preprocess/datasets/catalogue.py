@@ -2,6 +2,7 @@ from pathlib import Path
 
 from preprocess.datasets.base import Dataset, DatasetSettings
 from preprocess.datasets.demo.dataset import DemoStreets
+from preprocess.datasets.folder import OwnFolder
 from preprocess.datasets.modelnet40 import ModelNet40
 from preprocess.datasets.nuscenes import NuScenes
 from preprocess.datasets.s3dis import S3dis
@@ -12,6 +13,7 @@ from preprocess.datasets.shapenetpart import ShapeNetPart
 
 DATASETS: dict[str, type[Dataset]] = {
     "demo": DemoStreets,
+    "folder": OwnFolder,
     "modelnet40": ModelNet40,
     "nuscenes": NuScenes,
     "s3dis": S3dis,

@@ -74,8 +74,8 @@ def _photo(rgb: UInt8, calibration: Calibration, source: object, encoded: bytes 
     centred = (np.abs(intrinsics[:2, 2] / size - 0.5) <= _OFF_CENTRE).all()
     if not (size == calibration.size if calibration.size else centred):
         raise InputError(
-            f"{source} has {size[0]} x {size[1]} pixels, which does not fit its calibration. Use the image at "
-            "its calibrated size. If the principal point is far off centre, give `size` in the calibration."
+            f"{source} has {size[0]} x {size[1]} pixels, which does not fit its calibration. Use the "
+            "image at its calibrated size. If the principal point is far off centre, give `size`."
         )
     if lens is not None:
         # Alpha 0 leaves no empty border for points to fall on.

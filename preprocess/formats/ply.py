@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from preprocess.formats.columns import columns_of, label_column, label_type, wit
 from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, damaged
 from preprocess.formats.text_rows import LINE, labelled_lines, line_end, read_records
 
-_BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+_ByteOrder = Literal["=", "<", ">"]
+_BYTE_ORDERS: dict[str, _ByteOrder] = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _C_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _C_TYPES |= {"float": "f4", "double": "f8"}
 _ROW = re.compile(rb"\S[^\r\n]*")
@@ -23,7 +25,7 @@ _ROW = re.compile(rb"\S[^\r\n]*")
 class _Header:
     lines: list[bytes]
     is_text: bool
-    byte_order: str
+    byte_order: _ByteOrder
     count: int
     dtype: np.dtype
     property_lines: list[int]  # of the vertices

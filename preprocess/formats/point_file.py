@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.arrays import Array
+from preprocess.datasets.base import LARGEST_ID
 from preprocess.errors import InputError
 from preprocess.files import whole_file
 
 LABEL = "label"
-LARGEST_ID = 2**16 - 1
 POINT_LIMIT = 500_000_000
 BLOCK = 2**20  # points handled at once, so that no temporary grows with the cloud
 

@@ -22,10 +22,10 @@ def read_text(path: Path) -> PointFile:
     above, first = _titles_and_first_row(content, path)
     separator = _separator(first[0], path)
     table = read_rows(content.translate(_PLAIN), first.start(), path, len(CELL.findall(first[0])), np.float64)
-    header = next((line for line in reversed(above) if _names_axes(line[0])), None)
-    if above and above[0][0].strip().isdigit() and path.suffix.lower() == ".pts":
-        if int(above[0][0]) != len(table):
-            raise damaged(path, ".pts")
+    header = next((line for line in reversed(above) if _is_header(line[0], table.shape[1])), None)
+    count = above[0][0].strip() if above and path.suffix.lower() == ".pts" else b""
+    if count.isdigit() and int(count) != len(table):
+        raise damaged(path, ".pts")
     names = _names(header[0]) if header else guess_names(table, path)
     if len(names) != table.shape[1]:
         raise InputError(f"{path} has {len(names)} names for {table.shape[1]} columns. {NAME_THEM}")
@@ -72,6 +72,7 @@ def _names(line: bytes) -> list[str]:
     return [name.strip() for name in re.split(r"[,;\t]+" if re.search("[,;\t]", text) else " +", text)]
 
 
-def _names_axes(line: bytes) -> bool:
-    """Other lines are titles."""
-    return bool({"x", "y", "z", "easting", "northing", LABEL} & {name.lower() for name in _names(line)})
+def _is_header(line: bytes, columns: int) -> bool:
+    """Names that we do not know must be refused, not skipped as a title."""
+    names = {name.lower() for name in _names(line)}
+    return len(names) == columns or {"x", "y"} <= names

@@ -14,6 +14,7 @@ from feast.report.page import render_report
 from feast.training.checkpoints import checkpoint_path
 from feast.training.trainer import train
 from preprocess.stages.ingest import INGEST
+from tests.formats.folder import write_folder
 from tests.formats.nuscenes import write_nuscenes
 from tests.formats.objects import write_modelnet_h5, write_scanobjectnn, write_shapenetpart
 from tests.formats.rooms import write_s3dis, write_scannet
@@ -21,6 +22,7 @@ from tests.tiny import build, write_dataset
 from tests.workflow.commands import configure, jobs, run, snakemake
 
 WRITERS = {
+    "folder": write_folder,
     "semantickitti": write_dataset,
     "nuscenes": write_nuscenes,
     "s3dis": lambda root: write_s3dis(root, images=True),

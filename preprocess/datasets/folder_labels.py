@@ -1,0 +1,79 @@
+"""A user's labels: the ids of a cloud's points, and the list that names them."""
+
+import re
+from codecs import BOM_UTF8
+from pathlib import Path
+
+import numpy as np
+
+from preprocess.arrays import Array
+from preprocess.cache.inventory import read_raw
+from preprocess.datasets.base import LARGEST_ID
+from preprocess.datasets.text_table import read_table
+from preprocess.errors import InputError
+from preprocess.formats.layout import KITTI_LABELS, NUSCENES_LABELS, cloud_stem
+from preprocess.formats.npy import open_array
+from preprocess.formats.point_file import LABEL, PointFile, as_ids, damaged
+
+_GAP = r"[\s,;:=]+"
+_ID_THEN_NAME, _NAME_THEN_ID = re.compile(rf"(\d+){_GAP}(.+)"), re.compile(rf"(.+?){_GAP}(\d+)")
+_TITLES = {"id", "class", "classes", "name", "names", "label", "labels", "class_name"}
+
+
+def read_ids(cloud: PointFile, sidecar: Path | None) -> Array:
+    """uint16 [N]. A label file beside the cloud wins over the cloud's own field."""
+    if sidecar is None:
+        if LABEL not in cloud.fields:
+            raise InputError(
+                f"{cloud.path} has no labels; its fields are {', '.join(['x', 'y', 'z', *cloud.fields])}. "
+                f"Give it a field named `label`, or put {cloud_stem(cloud.path.name)}.labels beside it, "
+                "with one id a line."
+            )
+        return as_ids(cloud.fields[LABEL], cloud.path)
+    values = _sidecar_values(sidecar)
+    if values.size != len(cloud.xyz):
+        raise InputError(
+            f"{cloud.path} has {len(cloud.xyz)} points, but {sidecar} has {values.size} labels. "
+            "Export both again."
+        )
+    return as_ids(values.ravel(), sidecar)
+
+
+def _sidecar_values(path: Path) -> Array:
+    name = path.name.lower()
+    if name.endswith(".npy"):
+        return open_array(path)
+    content = read_raw(path)
+    if name.endswith(NUSCENES_LABELS):
+        return np.frombuffer(content, np.uint8)
+    if not name.endswith(KITTI_LABELS):
+        return read_table(content, path, 1)
+    if len(content) % 4:
+        raise damaged(path, "uint32 label")
+    return np.frombuffer(content, "<u4") & 0xFFFF  # the high bits are the instance
+
+
+def read_class_list(path: Path) -> dict[int, str]:
+    """Lines of an id and a name, in either order; or names alone, which count from 0."""
+    try:
+        text = read_raw(path).removeprefix(BOM_UTF8).decode()
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None
+    lines = [line.replace('"', "").strip(" \t,;") for line in text.splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")]
+    if lines and _TITLES.issuperset(re.split(_GAP, lines[0].lower())):
+        del lines[0]
+    if not lines:
+        raise InputError(f"{path} lists no classes. Write lines such as `7 car`, or remove it.")
+    if all(pairs := [_ID_THEN_NAME.fullmatch(line) for line in lines]):
+        entries = [(int(pair[1]), pair[2]) for pair in pairs if pair]
+    elif all(pairs := [_NAME_THEN_ID.fullmatch(line) for line in lines]):
+        entries = [(int(pair[2]), pair[1]) for pair in pairs if pair]
+    elif not any(pairs) and not any(line.isdecimal() or _ID_THEN_NAME.fullmatch(line) for line in lines):
+        entries = list(enumerate(lines))
+    else:
+        raise InputError(f"{path} has lines without an id or a name. Write each as `7 car`.")
+    classes = dict(entries)
+    if len(classes) < len(entries) or max(classes) > LARGEST_ID:
+        raise InputError(f"{path} repeats an id, or has one above {LARGEST_ID}. Renumber it.")
+    return classes

@@ -1,0 +1,3 @@
+# The same with PCM-Tiny.
+extends: [folder-pcm]
+model: {name: pcm-tiny}

@@ -1,0 +1,4 @@
+# For tens of clouds. With thousands, lower the epochs and raise the batch size.
+dataset: {name: folder}
+voxelize: {size: 0.05}
+train: {epochs: 50, lr: 0.004, weight_decay: 0.01, batch_size: 1, validate_every: 5}
