@@ -1,22 +1,24 @@
 """Score a run on every raw point, or every object, of the held-out split."""
 
 import logging
+import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
+from feast.evaluation.breakdown import ByCamera, ByDistance, WorstFrames
 from feast.evaluation.predictor import Labelled, Predictor, augmentation_matrices
 from feast.evaluation.scorer import Scorer
 from feast.pipeline.plan import Plan
 from feast.training.checkpoints import FORMAT_VERSION, load_model
 from feast.training.runtime import start_runtime
+from feast.view.predictions import FILE_NAME, prediction_entry
 from preprocess.arrays import Array
 from preprocess.cache.entry import ArraySpec, NewEntry
 from preprocess.cache.writer import write_shard
 from preprocess.datasets.base import IGNORED, Dataset
-from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 
 _log = logging.getLogger(__name__)
@@ -58,28 +60,27 @@ def evaluate_augmented(plan: Plan, threads: int) -> dict[str, Any]:
 
 
 def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
-    """Write the run's predictions.zarr and return its metrics."""
+    """Write the run's predictions.zarr and pictures of its worst frames, and return its metrics."""
     predictor, dataset = run_predictor(plan, threads), plan.dataset
-    overall, with_images, without_images = (Scorer(dataset) for _ in range(3))
-    masked = []
+    overall, worst = Scorer(dataset), WorstFrames(dataset)
+    by_distance, by_camera = ByDistance(dataset), ByCamera(dataset)
+    counts: Counter[str] = Counter()
 
     def scored_predictions() -> Iterator[tuple[str, NewEntry]]:
         for one in predictor.label(plan.splits["val"], also_without_camera=plan.config.uses_camera):
             cloud = one.frame.load(INGEST)
+            counts.update(frames=1, points=cloud.usable, masked=cloud.masked)
             overall.add(one.truth, one.predicted, cloud.category)
-            masked.append(cloud.masked)
-            if one.without_camera is not None:
-                seen = np.zeros(len(one.truth), bool)
-                for links in one.frame.load(CORRESPONDENCES):
-                    seen[links.point[links.visible]] = True
-                with_images.add(one.truth[seen], one.predicted[seen])
-                without_images.add(one.truth[seen], one.without_camera[seen])
-            yield one.frame.id, NewEntry({"labels": own_ids(one, dataset)})
+            worst.add(one.frame.id, one.truth, one.predicted, cloud.category)
+            if dataset.task == "scenes":
+                by_distance.add(cloud.xyz, one.truth, one.predicted, has_sensor=cloud.kind == "scan")
+            if plan.config.uses_camera:
+                by_camera.add(one)
+            yield one.frame.id, prediction_entry(one.frame, dataset, own_ids(one, dataset))
 
-    provenance = {"run": plan.run_folder.name}
-    write_shard(
-        plan.run_folder / "predictions.zarr", _PREDICTIONS, scored_predictions(), provenance, replace=True
-    )
+    started, provenance = time.perf_counter(), {"run": plan.run_folder.name}
+    write_shard(plan.run_folder / FILE_NAME, _PREDICTIONS, scored_predictions(), provenance, replace=True)
+    seconds = time.perf_counter() - started
     _log.info(
         "%s: %s",
         plan.run_folder,
@@ -87,8 +88,8 @@ def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
     )
     metrics = overall.scores() | {
         "parameters": sum(parameter.numel() for parameter in predictor.model.parameters()),
-        "frames": len(masked),
-        "points_masked": sum(masked),
+        "frames": counts["frames"],
+        "points_masked": counts["masked"],
         "confusion": overall.confusion.counts.tolist(),
         "data": {
             "task": dataset.task,
@@ -99,8 +100,18 @@ def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
             "scores_empty_classes": dataset.scores_empty_classes,
         },
         "published": [asdict(published) for published in dataset.published] if plan.official else [],
+        "worst_frames": worst.draw(predictor.store, plan.run_folder / "worst"),
+        "speed": {
+            "seconds": seconds,
+            "points": counts["points"],
+            "device": predictor.runtime.device.type,
+            "threads": threads,
+        },
+        "version": version("feast-mamba"),
         "format_version": FORMAT_VERSION,
     }
+    if dataset.task == "scenes":
+        metrics["by_distance"] = by_distance.scores()
     if plan.config.uses_camera:
-        metrics["in_camera_view"] = {"camera_on": with_images.scores(), "camera_off": without_images.scores()}
+        metrics |= by_camera.scores()
     return metrics

@@ -1,1 +1,1 @@
-"""The report page of a run."""
+"""The report page of a run, and the page that compares runs."""

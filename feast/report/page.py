@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import numpy as np
+import yaml
 
-_ACCURACIES = {"oa": "Overall accuracy", "macc": "Mean accuracy"}
-_HEADLINES = {
-    "scenes": {"miou": "mIoU, official", "miou_present": "mIoU, classes present", **_ACCURACIES},
-    "classification": _ACCURACIES,
-    "parts": {"instance_miou": "Instance mIoU", "class_miou": "Class mIoU", "oa": "Point accuracy"},
+from feast.report.scores import HEADLINES
+from feast.view.colours import ERRORS, class_colour
+from feast.view.templates import templates
+
+_HELD_OUT = {
+    "scenes": {"miou_present": "Held-out mIoU, classes present", "oa": "Held-out overall accuracy"},
+    "classification": {"oa": "Held-out overall accuracy", "macc": "Held-out mean accuracy"},
+    "parts": {"instance_miou": "Held-out instance mIoU", "class_miou": "Held-out class mIoU"},
 }
-_CURVES = {
-    "loss": "Training loss",
-    "miou_present": "Held-out mIoU, classes present",
-    "oa": "Held-out overall accuracy",
+_COSINES = {
     "cosine_range": "Mean |cosine|, voxel and range features",
     "cosine_points": "Mean |cosine|, those and point features",
 }
@@ -25,30 +26,58 @@ _CURVES = {
 @dataclass(frozen=True)
 class Curve:
     title: str
-    top: float
-    points: list[tuple[float, float]]  # shares of the plot's width and height
+    top: float  # of the axis
+    points: list[tuple[int, float]]  # epoch, value
+
+
+@dataclass(frozen=True)
+class ConfusionTable:
+    """Without the rows and columns that hold nothing."""
+
+    columns: list[str]
+    rows: list[tuple[str, list[tuple[int, float, bool]]]]  # count, share of the row, whether it is a hit
 
 
 def render_report(run_folder: Path) -> str:
     metrics, training = (
         json.loads((run_folder / name).read_bytes()) for name in ("metrics.json", "training.json")
     )
-    tta = run_folder / "metrics-tta.json"
-    pages = Environment(loader=PackageLoader("feast.report", "."), autoescape=True, undefined=StrictUndefined)
-    pages.filters["percent"] = lambda fraction: f"{100 * fraction:.1f}"
-    pages.filters["grouped"] = "{:,}".format
-    return pages.get_template("report.html").render(
-        run=run_folder.name,
+    tta, config = run_folder / "metrics-tta.json", (run_folder / "config.yaml").read_text(encoding="utf-8")
+    task, epochs = metrics["data"]["task"], training["epochs"]
+    titles = {"loss": "Training loss", **_HELD_OUT[task], **_COSINES}
+    worst = metrics.get("worst_frames", [])
+    files = [file for frame in worst for file in frame["pictures"].values() if (run_folder / file).exists()]
+    template = templates("feast.report").get_template("report.html")
+    return template.render(
+        run=run_folder.resolve().name,
         metrics=metrics,
         augmented=json.loads(tta.read_bytes()) if tta.exists() else None,
-        headline=_HEADLINES[metrics["data"]["task"]],
+        headline=HEADLINES[task],
         training=training,
-        curves=[_curve(name, training["epochs"]) for name in _CURVES if name in training["epochs"][-1]],
-        config=(run_folder / "config.yaml").read_text(encoding="utf-8"),
+        curves=[_curve(name, title, epochs) for name, title in titles.items() if name in epochs[-1]],
+        confusion=_confusion_table(metrics),
+        colours={name: class_colour(number) for number, name in enumerate(metrics["per_class"])},
+        errors=ERRORS.values(),
+        worst=worst,
+        pictures={file: (run_folder / file).read_bytes() for file in files},
+        config=config,
+        seed=yaml.safe_load(config)["train"]["seed"],
     )
 
 
-def _curve(name: str, epochs: list[dict[str, Any]]) -> Curve:
-    values = {record["epoch"]: record[name] for record in epochs if name in record}
-    top = max(values.values()) or 1.0
-    return Curve(_CURVES[name], top, [(epoch / len(epochs), value / top) for epoch, value in values.items()])
+def _curve(name: str, title: str, epochs: list[dict[str, Any]]) -> Curve:
+    points = [(record["epoch"], record[name]) for record in epochs if name in record]
+    highest = max(value for _, value in points) or 1.0
+    unit = 10 ** np.floor(np.log10(highest))
+    return Curve(title, float(next(n * unit for n in (1, 2, 4, 6, 8, 10) if n * unit >= highest)), points)
+
+
+def _confusion_table(metrics: dict[str, Any]) -> ConfusionTable:
+    counts, names = np.array(metrics["confusion"]), [*metrics["per_class"], "no label"]
+    totals = counts.sum(axis=1)
+    columns = np.flatnonzero(counts.sum(axis=0) + np.r_[totals, 0])
+    rows = [
+        (names[row], [(counts[row, at], counts[row, at] / totals[row], at == row) for at in columns])
+        for row in np.flatnonzero(totals)
+    ]
+    return ConfusionTable([names[column] for column in columns], rows)
