@@ -15,8 +15,9 @@ from preprocess.formats.layout import KITTI_LABELS, NUSCENES_LABELS, cloud_stem
 from preprocess.formats.npy import open_array
 from preprocess.formats.point_file import LABEL, PointFile, as_ids, damaged
 
-_GAP = r"[\s,;:=]+"
-_ID_THEN_NAME, _NAME_THEN_ID = re.compile(rf"(\d+){_GAP}(.+)"), re.compile(rf"(.+?){_GAP}(\d+)")
+_ID, _GAP = r"(\d+)(?:\.0+)?", r"[\s,;:=]+"
+_NAME_ALONE = re.compile(r"(?![-+]?[\d.]+(\s|$))[^\t,;:=]+")
+_ID_THEN_NAME, _NAME_THEN_ID = re.compile(rf"{_ID}{_GAP}(.+)"), re.compile(rf"(.+?){_GAP}{_ID}")
 _TITLES = {"id", "class", "classes", "name", "names", "label", "labels", "class_name"}
 
 
@@ -69,7 +70,7 @@ def read_class_list(path: Path) -> dict[int, str]:
         entries = [(int(pair[1]), pair[2]) for pair in pairs if pair]
     elif all(pairs := [_NAME_THEN_ID.fullmatch(line) for line in lines]):
         entries = [(int(pair[2]), pair[1]) for pair in pairs if pair]
-    elif not any(pairs) and not any(line.isdecimal() or _ID_THEN_NAME.fullmatch(line) for line in lines):
+    elif not any(pairs) and all(map(_NAME_ALONE.fullmatch, lines)):
         entries = list(enumerate(lines))
     else:
         raise InputError(f"{path} has lines without an id or a name. Write each as `7 car`.")

@@ -27,7 +27,7 @@ _SPELLINGS = {
 }
 _MOST_CLASSES = 64
 _SAMPLE = 100_000  # rows that a guess looks at
-NAME_THEM = "Name the columns: a first line such as `x y z intensity label`, or a structured .npy array."
+_NAME_THEM = "Name the columns: a first line such as `x y z intensity label`, or a structured .npy array."
 
 
 def canonical_names(names: Sequence[str], path: Path) -> list[str]:
@@ -91,7 +91,7 @@ def label_type(former: np.dtype | None, largest: int) -> np.dtype:
 def guess_names(table: Array, path: Path) -> list[str]:
     """Names for the columns of [N, C], by the rule in docs/own-data.md."""
     width, sample = table.shape[1], table[:: len(table) // _SAMPLE + 1]
-    unclear = InputError(f"{path} has {width} unnamed columns, and their meaning is unclear. {NAME_THEM}")
+    unclear = InputError(f"{path} has {width} unnamed columns, and their meaning is unclear. {_NAME_THEM}")
     labelled = width in (5, 8, 10)
     if width in (4, 7) and path.suffix.lower() != ".pts" and are_ids(sample[:, -1]):
         distinct = len(np.unique(sample[:, -1]))

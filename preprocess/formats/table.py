@@ -9,7 +9,7 @@ import numpy as np
 from preprocess.arrays import Array
 from preprocess.datasets.text_table import NUMBER, read_rows
 from preprocess.errors import InputError
-from preprocess.formats.columns import NAME_THEM, guess_names, label_column, xyz_and_fields
+from preprocess.formats.columns import guess_names, label_column, xyz_and_fields
 from preprocess.formats.point_file import LABEL, PointFile, damaged
 from preprocess.formats.text_rows import CELL, LINE, labelled_lines, with_cell
 
@@ -21,14 +21,19 @@ def read_text(path: Path) -> PointFile:
     content = path.read_bytes().removeprefix(BOM_UTF8)
     above, first = _titles_and_first_row(content, path)
     separator = _separator(first[0], path)
-    table = read_rows(content.translate(_PLAIN), first.start(), path, len(CELL.findall(first[0])), np.float64)
-    header = next((line for line in reversed(above) if _is_header(line[0], table.shape[1])), None)
+    width = len(CELL.findall(first[0]))
+    header = next((line for line in reversed(above) if _is_header(line[0], width)), None)
+    names = _names(header[0]) if header else []
+    if header and len(names) != width:
+        raise InputError(
+            f"{path} has {len(names)} names for {width} columns in its first row. "
+            "Give each column one name, and a number in every row."
+        )
+    table = read_rows(content.translate(_PLAIN), first.start(), path, width, np.float64)
     count = above[0][0].strip() if above and path.suffix.lower() == ".pts" else b""
     if count.isdigit() and int(count) != len(table):
         raise damaged(path, ".pts")
-    names = _names(header[0]) if header else guess_names(table, path)
-    if len(names) != table.shape[1]:
-        raise InputError(f"{path} has {len(names)} names for {table.shape[1]} columns. {NAME_THEM}")
+    names = names or guess_names(table, path)
     column = label_column(names, path)
     xyz, fields = xyz_and_fields(dict(zip(names, table.T, strict=True)), path)
 
@@ -63,7 +68,9 @@ def _titles_and_first_row(content: bytes, path: Path) -> tuple[list[re.Match[byt
 def _separator(row: bytes, path: Path) -> bytes:
     gaps = re.findall(rb"[\s,;]+", row.strip(b" \t,;\r\n"))
     if len({b"," in gap for gap in gaps}) > 1:
-        raise InputError(f"{path} seems to have decimal commas. Export it with decimal points.")
+        raise InputError(
+            f"{path} has decimal commas or mixed separators. Use decimal points, and one separator."
+        )
     return gaps[0] if gaps else b" "
 
 

@@ -158,6 +158,7 @@ def test_bad_folders(root):
         "0 ground\n7 car\n42 big tree",
         '\ufeffid,name\r\n\r\n0,ground\r\n7,car\r\n42,"big tree"\r\n',
         "# mine\nground\t0\ncar\t7\nbig tree\t42\n",
+        "0.0;ground\n7.0;car\n42.0;big tree\n",
         "0: ground\n42: big tree\n7: car\n",
     ],
 )
@@ -166,8 +167,13 @@ def test_class_lists(tmp_path, text):
     assert read_class_list(tmp_path / "classes.txt") == CLASSES
 
 
-@pytest.mark.parametrize("text", ["", "0 ground\ncar", "0 ground\n0 car", "0\n7", "70000 car"])
+@pytest.mark.parametrize("text", ["", "0 ground\ncar", "0 ground\n0 car", "0\n7", "70000 car", "-1 a\n-2 b"])
 def test_bad_class_lists(tmp_path, text):
     (tmp_path / "classes.txt").write_text(text)
     with pytest.raises(InputError, match=r"classes\.txt"):
         read_class_list(tmp_path / "classes.txt")
+
+
+def test_names_alone_count_from_zero(tmp_path):
+    (tmp_path / "classes.txt").write_text("ground\nbig tree\n4x4\n")
+    assert read_class_list(tmp_path / "classes.txt") == {0: "ground", 1: "big tree", 2: "4x4"}
