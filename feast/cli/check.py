@@ -13,7 +13,7 @@ from feast.report.estimate import estimate_cache
 from feast.view.panels import overview_rows
 from feast.view.sheet import compose, write_png
 from feast.view.subject import Subject
-from feast.view.templates import duration
+from feast.view.templates import counted, duration
 from preprocess.datasets.base import RawFrame
 from preprocess.errors import InputError
 from preprocess.progress import progress
@@ -85,8 +85,8 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         read, points = len(split["frames_read"]), split["points_per_frame"]
         sample = "all read" if read == split["frames"] else f"an evenly spaced sample of {read} read"
         yield (
-            f"{name}: {split['frames']:,} frames, {sample}; {points['min']:,} to {points['max']:,} points "
-            f"a frame, {split['points_masked']:,} masked"
+            f"{name}: {counted(split['frames'], 'frame')}, {sample}; "
+            f"{points['min']:,} to {points['max']:,} points a frame, {split['points_masked']:,} masked"
         )
     yield from _class_table(summary)
     ranges = [[name, *(f"{x:,.3f}" for x in values.values())] for name, values in summary["ranges"].items()]
@@ -100,7 +100,9 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         [name, f"{cost['bytes'] / 1e6:,.1f}", duration(cost["seconds"])]
         for name, cost in (estimate["stages"] | {"total": estimate}).items()
     ]
-    yield from _table([[f"estimate from {estimate['frames_built']} frames", "MB", "on one core"], *costs])
+    yield from _table(
+        [[f"estimate from {counted(estimate['frames_built'], 'frame')}", "MB", "on one core"], *costs]
+    )
     yield f"\npictures: {', '.join(summary['pictures'])}"
     yield from [f"warning: {warning}" for warning in summary["warnings"]] or ["no warnings"]
 

@@ -22,7 +22,7 @@ from preprocess.stages.store import Frames
 
 DISTANCES = (0, 2, 5, 10, 20, 30, 50, 100)  # metres at which each band starts
 WORST_FRAMES = 6
-_PICTURE_SIZE = (560, 350)
+_PICTURE_SIZE = (480, 300)
 
 
 class ByDistance:

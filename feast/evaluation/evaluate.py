@@ -94,6 +94,7 @@ def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
         "data": {
             "task": dataset.task,
             "simulated": dataset.simulated,
+            "benchmark": bool(dataset.published or dataset.folds),
             "official_splits": plan.official,
             "missing": plan.missing,
             "frames_also_trained_on": len(set(plan.splits["train"]) & set(plan.splits["val"])),

@@ -25,14 +25,15 @@ class Run:
     device: str
     task: str
     simulated: bool
-    official: bool
+    classes: tuple[str, ...]
+    unofficial: bool  # on a benchmark, but not on its whole official splits
     settings: dict[str, str]  # by dotted name
     folds: int = 0  # how many runs are pooled in it
 
 
 @dataclass(frozen=True)
 class Group:
-    """Runs on one dataset, the best first."""
+    """Runs on one dataset with the same classes, the best first."""
 
     dataset: str
     simulated: bool
@@ -42,7 +43,7 @@ class Group:
 
 
 def render_runs(results_root: Path) -> str:
-    members: dict[tuple[bool, str, str], list[Run]] = {}
+    members: dict[tuple[bool, str, str, tuple[str, ...]], list[Run]] = {}
     unreadable = []
     for folder in sorted(file.parent for file in results_root.glob("*/metrics.json")):
         if folder.is_symlink() and folder.resolve().parent == results_root.resolve():
@@ -50,12 +51,13 @@ def render_runs(results_root: Path) -> str:
         # One damaged or half-deleted run must not fail another's report.
         try:
             run = _read_pool(folder) if folder.name.endswith("-folds") else _read_run(folder)
-            members.setdefault((run.simulated, run.settings["dataset.name"], run.task), []).append(run)
+            group = run.simulated, run.settings["dataset.name"], run.task, run.classes
+            members.setdefault(group, []).append(run)
         except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError):
             unreadable.append(folder.name)
     groups = [
         Group(dataset, simulated, HEADLINES[task], sorted(runs, key=_rank), _differing(runs))
-        for (simulated, dataset, task), runs in sorted(members.items())
+        for (simulated, dataset, task, _), runs in sorted(members.items())
     ]
     return templates("feast.report").get_template("runs.html").render(groups=groups, unreadable=unreadable)
 
@@ -74,7 +76,8 @@ def _read_run(folder: Path) -> Run:
         device=training["device"],
         task=data["task"],
         simulated=data["simulated"],
-        official=data["official_splits"],
+        classes=tuple(metrics["per_class"]),
+        unofficial=data.get("benchmark", True) and not data["official_splits"],
         settings={name: value for name, value in settings.items() if name not in _NOT_COMPARED},
     )
 
@@ -89,7 +92,7 @@ def _read_pool(folder: Path) -> Run:
         link=f"{quote(folder.name)}/metrics.json",
         scores={name: metrics[name] for name in folds[0].scores},
         seconds=sum(fold.seconds for fold in folds),
-        official=metrics["official_splits"],
+        unofficial=not metrics["official_splits"],
         settings=folds[0].settings | {"dataset.fold": "all"},
         folds=len(folds),
     )
@@ -107,7 +110,7 @@ def _flattened(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 
 def _rank(run: Run) -> tuple[bool, float]:
-    return not run.official, -next(iter(run.scores.values()))
+    return run.unofficial, -next(iter(run.scores.values()))
 
 
 def _differing(runs: list[Run]) -> list[str]:

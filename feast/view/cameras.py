@@ -14,6 +14,7 @@ from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST, Cloud
 
 _TALLEST = 620  # pixels
+_LEAST_ROOM = 24  # pixels for each dot; more dots would bury the photograph
 
 
 def camera_rows(frame: Frame, *, linked: bool) -> list[list[Panel]]:
@@ -52,12 +53,12 @@ def _overlay(cloud: Cloud, number: int, links: Links | None, width: int) -> Pane
     scale = min(width / camera.size[0], _TALLEST / camera.size[1])
     size = max(round(camera.size[0] * scale), 1), max(round(camera.size[1] * scale), 1)
     image = (0.75 * fitted(cloud.image(number), size)).astype(np.uint8)
-    # A dense cloud would bury the photograph, so the dots shrink and then thin out.
-    room = size[0] * size[1] / max(len(points), 1)
-    order = np.argsort(-depth, kind="stable")[:: int(np.ceil(6 / room))]
-    draw_dots(image, pixels[order] * np.divide(size, camera.size), rgb[order], int(room > 30) + (room > 200))
+    room = size[0] * size[1] / max(len(points), 1)  # pixels a point
+    step = int(np.ceil(_LEAST_ROOM / room))
+    order = np.argsort(-depth, kind="stable")[::step]
+    draw_dots(image, pixels[order] * np.divide(size, camera.size), rgb[order], 2 if room > 200 else 1)
 
-    title = f"Camera {number}: {len(points):,} points by depth"
+    title = f"Camera {number}, by depth: {len(points):,} points" + f" (1 in {step} drawn)" * (step > 1)
     if links is None:
         return Panel(f"{title}, occlusion not computed", centred(image, width), colouring.legend)
     legend = Legend([("hidden from the camera", MAGENTA)], colouring.legend.ends)

@@ -31,7 +31,7 @@ def render_page(subject: Subject) -> str:
         "colours": {name: _packed(colouring.rgb[rows]) for name, colouring in colourings.items()},
         "view": {
             "target": middle.tolist(),
-            "distance": 1.3 * float(np.linalg.norm(extent)),
+            "distance": (0.8 if cloud.kind == "scan" else 1.3) * float(np.linalg.norm(extent)),
             "azimuth": AZIMUTH,
             "elevation": ELEVATION,
         },
@@ -42,7 +42,7 @@ def render_page(subject: Subject) -> str:
     if subject.voxel is not None:
         centroids = subject.frame.load(VOXELIZE).levels[0].centroids
         reach = np.abs(centroids[subject.roles > 0] - centroids[subject.voxel]).max() or extent.max() / 100
-        scene["voxel"] = {"target": centroids[subject.voxel].tolist(), "distance": 12 * float(reach)}
+        scene["voxel"] = {"target": centroids[subject.voxel].tolist(), "distance": 5 * float(reach)}
     template = templates("feast.view").get_template("viewer.html")
     return template.render(
         title=subject.title,

@@ -11,6 +11,8 @@ Size = tuple[int, int]  # width, height
 
 AZIMUTH, ELEVATION = np.radians(20), np.radians(38)
 _OVERSAMPLING = 2
+# In mean spacings on the screen. Walls should close up, and a scan's rings should not.
+_POINT_SIZES = {"scan": 0.9, "room": 2.0, "object": 1.4}
 _TALLEST_ROOM = 8.0  # metres
 
 
@@ -57,7 +59,7 @@ class Rendering:
         column, row = pixels[order].astype(np.int64).T
         np.maximum.at(ranks, (row, column), np.arange(1.0, len(order) + 1))
         spacing = scale * np.sqrt(extent.prod() / len(rows))
-        diameter = int(np.clip(spacing * (0.7 if kind == "scan" else 1.1), 3, 13)) | 1
+        diameter = int(np.clip(spacing * _POINT_SIZES[kind], 3, 13)) | 1
         disc = cv2.getStructuringElement(
             cv2.MORPH_ELLIPSE if diameter > 3 else cv2.MORPH_RECT, [diameter] * 2
         )

@@ -13,9 +13,14 @@ def templates(package: str) -> Environment:
         "jpeg": lambda content: "data:image/jpeg;base64," + base64.b64encode(content).decode(),
         "percent": lambda fraction: f"{100 * fraction:.1f}",
         "grouped": "{:,.0f}".format,
+        "counted": counted,
         "duration": duration,
     }
     return pages
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * (count != 1)
 
 
 def duration(seconds: float) -> str:

@@ -13,7 +13,9 @@ def write_run(folder, miou, *, dataset="s3dis", fold=1, lr=0.1):
         "train": {"lr": lr, "seed": 0},
     }
     folder.mkdir()
-    (folder / "metrics.json").write_text(json.dumps(scores | {"parameters": 1234, "data": data}))
+    (folder / "metrics.json").write_text(
+        json.dumps(scores | {"parameters": 1234, "per_class": {}, "data": data})
+    )
     (folder / "training.json").write_text(json.dumps({"seconds": 120, "device": "cpu"}))
     (folder / "config.yaml").write_text(yaml.safe_dump(config))
     (folder / "report.html").touch()

@@ -19,6 +19,7 @@ from preprocess.cache.writer import write_shard
 from preprocess.datasets.base import ClassMap
 from preprocess.errors import InputError
 from preprocess.stages.correspondences import CORRESPONDENCES
+from tests.formats.folder import write_folder, yard
 from tests.formats.objects import write_modelnet_h5
 from tests.formats.rooms import write_s3dis
 from tests.tiny import P2, TR, build, built, plan_of, settings, street, write_frame
@@ -124,7 +125,7 @@ def test_rooms_and_objects(tmp_path, preset):
     written = {"preset": preset, "dataset": {"root": str(tmp_path / "raw"), "partial": True}}
     if preset == "s3dis-feast":
         write_s3dis(tmp_path / "raw", images=True)
-        written["model"] = {"image_encoder": "test_resnet", "pretrained": False}
+        written["model"] = {"camera": True, "image_encoder": "test_resnet", "pretrained": False}
     else:
         write_modelnet_h5(tmp_path / "raw")
     plan = build(written | {"cache": {"root": str(tmp_path / "cache")}})
@@ -132,6 +133,16 @@ def test_rooms_and_objects(tmp_path, preset):
         view(plan, plan.splits["val"][0], tmp_path / f"out.{suffix}", None, None)
     assert cv2.imread(str(tmp_path / "out.png")).shape[1] == 1800
     assert ("camera" if preset == "s3dis-feast" else "sample") in vertices(tmp_path / "out.ply").dtype.names
+
+
+def test_a_users_cloud_keeps_its_map_coordinates_and_ids(tmp_path):
+    write_folder(tmp_path / "raw")
+    written = {"preset": "folder-feast-points", "dataset": {"root": str(tmp_path / "raw")}}
+    plan = build(written | {"cache": {"root": str(tmp_path / "cache")}})
+    view(plan, plan.splits["train"][0], tmp_path / "out.ply", None, None)
+    table = vertices(tmp_path / "out.ply")
+    written_back = np.stack([table[name] for name in ("x", "y", "z", "truth")], axis=1)
+    np.testing.assert_allclose(written_back, yard(0)[:, [0, 1, 2, 4]], rtol=0, atol=1e-4)
 
 
 def test_looking_does_not_load_torch():
