@@ -1,11 +1,12 @@
 """Files and folders that appear whole or not at all."""
 
 import errno
+import glob
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -25,22 +26,33 @@ def whole_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def whole_folder(path: Path, *, replace: bool) -> Iterator[Path]:
     """Yield an empty folder that becomes `path`. Without `replace`, the first of two writers wins."""
-    draft, former = _draft_name(path), _draft_name(path)
+    draft = _draft_name(path)
     draft.mkdir()
     try:
         yield draft
         for file in draft.rglob("*"):
             _flush(file)
         if replace and path.exists():
-            path.rename(former)
-        try:
-            draft.rename(path)
-        except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                raise
+            path.rename(_draft_name(path))
+        draft.rename(path)
+    except OSError as error:
+        outrun = error.errno in (errno.ENOTEMPTY, errno.EEXIST) or not draft.exists()
+        if not (outrun and path.exists()):
+            raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(former, ignore_errors=True)
+    remove_drafts(path)
+
+
+def remove_drafts(path: Path) -> None:
+    """Clear away what killed writers of `path` left. Only for when `path` needs no other writer."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        with suppress(FileNotFoundError):
+            if draft.is_dir():
+                # Renamed first, so that a writer that is still alive cannot publish half of it.
+                shutil.rmtree(draft.rename(_draft_name(path)), ignore_errors=True)
+            else:
+                draft.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -11,7 +11,7 @@ from preprocess.files import bytes_in
 from preprocess.stages.catalogue import STAGES
 
 _KEY = "[0-9a-f]" * 16
-_ENTRIES = (f"*-{_KEY}.zarr", f"{_KEY}.json", f"{_KEY}.safetensors")  # whatever else is there is the user's
+_ENTRIES = (f"*-{_KEY}.zarr", f"{_KEY}.safetensors")  # whatever else is there is the user's
 _DRAFTS = ".*.partial"
 
 
@@ -37,7 +37,7 @@ def unused_entries(plans: Sequence[Plan]) -> list[Path]:
     )
     used, busy = live_claims(cache, plans[0].config.results.root)
     for plan in plans:
-        used |= entries_of(plan_steps(plan).values(), cache)
+        used |= entries_of(plan_steps(plan), cache)
     return [
         path
         for path in found

@@ -76,14 +76,13 @@ class _Outputs:
         path = self._folder / name
         if self._claimed.setdefault(name, source) != source:
             raise InputError(
-                f"{self._claimed[name]} and {source} would both be written to {path}. Give each its own --out."
+                f"{self._claimed[name]} and {source} would both be written to {path}."
+                " Give each its own --out."
             )
         if path.resolve() in self._inputs:
             raise InputError(f"{path} is an input, and would be overwritten. Choose another --out.")
         if path.exists() and self._written.get(name) != path.stat().st_mtime_ns:
-            raise InputError(
-                f"{path} exists and is not as predict left it. Move it, or choose another --out."
-            )
+            raise InputError(f"{path} exists and is not as predict left it. Choose another --out.")
         return path
 
     def record(self, path: Path) -> None:

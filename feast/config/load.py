@@ -48,7 +48,7 @@ def resolve_configs(written: Mapping[str, Any]) -> list[Config]:
             if isinstance(values.get(section), Mapping) and key in values[section]:
                 choices = _one_or_many(f"{section}.{key}", values[section][key])
                 variants = [merged(variant, {section: {key: one}}) for variant in variants for one in choices]
-        configs += map(_validate, variants)
+        configs += map(validate, variants)
     return configs
 
 
@@ -58,7 +58,7 @@ def read_run_config(run: Path) -> Config:
             raise InputError(
                 f"{run} is not a finished run: it has no {name}. Name a folder such as results/latest."
             )
-    return _validate(read_yaml(run / "config.yaml"))
+    return validate(read_yaml(run / "config.yaml"))
 
 
 def preset_names() -> list[str]:
@@ -109,7 +109,7 @@ def _preset_file(name: str) -> dict[str, Any]:
     return merged(inherited, values)
 
 
-def _validate(values: Mapping[str, Any]) -> Config:
+def validate(values: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(values)
     except ValidationError as error:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, PositiveInt, model_validator
 
 from feast.config.model import AnyModel, FeastSettings, LossSettings
 from feast.config.training import AugmentSettings, EvaluateSettings, OpsSettings, TrainSettings
-from preprocess.datasets.base import Dataset, DatasetSettings
+from preprocess.datasets.base import Dataset, DatasetSettings, Splits
 from preprocess.datasets.catalogue import DATASETS, open_dataset
 from preprocess.settings import Folder, Settings
 from preprocess.stages.neighbors import NeighborSettings
@@ -36,6 +36,8 @@ def _known_dataset(dataset: DatasetSettings) -> DatasetSettings:
     folds = DATASETS[dataset.name].folds
     if dataset.fold is not None and dataset.fold > folds:
         raise ValueError(f"fold is {dataset.fold}, but {dataset.name} has {folds or 'no'} folds")
+    if dataset.fold is not None and dataset.splits != Splits():
+        raise ValueError("fold and splits both choose the held-out frames; set only one")
     return dataset
 
 

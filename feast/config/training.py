@@ -108,7 +108,7 @@ class TrainSettings(Settings):
     voxel_budget: PositiveInt = 220_000
     """A batch with more voxels (for PCM, points) than this is split into several forward passes."""
     max_points: Annotated[int, Field(ge=64)] = 400_000
-    """FEAST-Mamba crops a larger frame to the points nearest to a random one."""
+    """A larger frame, or mix of frames, is cropped to the points nearest to a random one."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Seeds the weights, the order of frames and the augmentation. A list makes a run for each."""
     validate_every: PositiveInt = 1
@@ -135,6 +135,8 @@ class EvaluateSettings(Settings):
 class OpsSettings(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """`auto` takes a GPU if there is one."""
+    processes: PositiveInt | None = None
+    """Processes that share a step's frames. Unset: one for each visible GPU."""
     backend: Literal["auto", "numba", "triton", "extensions", "reference"] = "auto"
     """Who runs the scan and the sparse convolution: see [GPUs](gpu.md)."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

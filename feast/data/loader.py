@@ -1,5 +1,6 @@
 """Batches from the cache. A sample's randomness comes from the seed, the epoch and the frame's ID alone."""
 
+import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -15,6 +16,8 @@ from preprocess.arrays import Array
 from preprocess.errors import InputError
 from preprocess.stages.base import Frame
 from preprocess.stages.store import Frames, FrameStore
+
+_GRACE_SECONDS = 25
 
 Asked = TypeVar("Asked")
 Loaded = TypeVar("Loaded")
@@ -95,6 +98,7 @@ def load(
         collate_fn=_unchanged,
         num_workers=workers,
         pin_memory=pinned,
+        worker_init_fn=_outlast_termination,
         multiprocessing_context="spawn" if workers else None,  # OpenMP does not survive a fork
         generator=torch.Generator(),  # leaves the model's random state alone
     )
@@ -114,6 +118,11 @@ class _Attempts(Dataset[Any]):
             return self.make(request)
         except InputError as error:
             return error
+
+
+def _outlast_termination(worker: int) -> None:
+    """Slurm signals every process of a job, and a dead worker would stop training before it has saved."""
+    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))
 
 
 def _unchanged(batch: Any) -> Any:

@@ -51,6 +51,7 @@ class Sampler(ABC):
         settings, scene, matrix = self.config.augment, self._training_scene(frame, random), _IDENTITY
         if settings.enabled:
             scene = mix(scene, lambda: self._training_scene(partner(), random), settings, random)
+            scene = crop(scene, self.config.train.max_points, random)
             matrix = draw_transform(settings, random)
             scene = disturb_features(distort(scene.transformed(matrix), settings, random), settings, random)
         return self._batch(scene, matrix, random), not scene.intact
@@ -150,7 +151,8 @@ class ScenePointSampler(_PointSampler):
         if scene.frames[0].load(INGEST).kind == "room":
             centre = (scene.xyz.min(axis=0) + scene.xyz.max(axis=0)) / 2 * np.array([1, 1, 0], np.float32)
             scene = replace(scene, xyz=scene.xyz - centre)
-        return self._point_batch(scene, scene.xyz[:, 2] - scene.xyz[:, 2].min(), None)
+        # Height above the sensor, real or virtual: a crop's lowest point may be a stray return.
+        return self._point_batch(scene, scene.xyz[:, 2], None)
 
 
 class ObjectSampler(_PointSampler):

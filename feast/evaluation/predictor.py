@@ -1,8 +1,10 @@
 """A class for every raw point of a frame, from as many passes as that takes."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,6 +25,7 @@ from preprocess.stages.ingest import INGEST
 from preprocess.stages.store import Frames
 
 _EVALUATION_MEMORY = "Lower evaluate.max_points (FEAST-Mamba) or model.points (Point Cloud Mamba)."
+_Classes = tuple[Array, Array, Array | None]
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Labelled:
 
 def augmentation_matrices(settings: AugmentSettings) -> list[Array | None]:
     """Only changes that the recipe trains on: right-angle turns at three scales, and one mirror image."""
+    if not settings.enabled:
+        return [None]
     low, high = settings.scale
     scales = dict.fromkeys([1.0, (1 + low) / 2, (1 + high) / 2])
     turns = [turn_about_z(quarter * np.pi / 2) for quarter in range(4 if settings.rotate else 1)]
@@ -52,6 +57,26 @@ class Predictor:
     def label(
         self, frame_ids: Sequence[str], *, augmented: bool = False, also_without_camera: bool = False
     ) -> Iterator[Labelled]:
+        """The frames in order. With several ranks, the leader calls this while the others `assist`."""
+        task = self.runtime.ranks.gather((frame_ids, augmented, also_without_camera))[0]
+        with progress("label", len(frame_ids), "frames") as bar:
+            for frame_id, classes in zip(frame_ids, self._from_all_ranks(*task), strict=True):
+                yield Labelled(self.store.frame(frame_id), *classes)
+                bar.update()
+
+    def assist(self) -> None:
+        task: Any = self.runtime.ranks.gather(None)[0]
+        deque(self._from_all_ranks(*task), maxlen=0)
+
+    def _from_all_ranks(
+        self, frame_ids: Sequence[str], augmented: bool, also_blind: bool
+    ) -> Iterator[_Classes]:
+        ranks = self.runtime.ranks
+        own = self._label_own(frame_ids[ranks.own :: ranks.count], augmented, also_blind)
+        for _ in range(0, len(frame_ids), ranks.count):
+            yield from filter(None, ranks.gather(next(own, None)))
+
+    def _label_own(self, frame_ids: Sequence[str], augmented: bool, also_blind: bool) -> Iterator[_Classes]:
         matrices = augmentation_matrices(self.config.augment) if augmented else [None]
         make = EvaluationPasses(self.store, self.config)
         counts = {frame_id: make.sampler.pass_count(self.store.frame(frame_id)) for frame_id in frame_ids}
@@ -62,17 +87,13 @@ class Predictor:
         )
         passes = load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
         self.model.eval()
-        with progress("label", len(counts), "frames") as bar:
-            for frame_id, count in counts.items():
-                yield self._combine(
-                    self.store.frame(frame_id), passes, count, len(matrices), also_without_camera
-                )
-                bar.update()
+        for frame_id, count in counts.items():
+            yield self._combine(self.store.frame(frame_id), passes, count, len(matrices), also_blind)
 
     @torch.no_grad()
     def _combine(
         self, frame: Frame, passes: Iterator[Pass], tiles: int, repeats: int, also_blind: bool
-    ) -> Labelled:
+    ) -> _Classes:
         cloud, dataset = frame.load(INGEST), self.dataset
         truth = cloud.classes[:1] if dataset.task == "classification" else cloud.classes
         allowed = (
@@ -95,7 +116,7 @@ class Predictor:
             predicted[one.points], blind[one.points] = classes[0], classes[-1]
         if not dataset.allows_no_label:
             predicted[cloud.usable :] = np.bincount(predicted[: cloud.usable]).argmax()
-        return Labelled(frame, truth, predicted, blind if also_blind else None)
+        return truth, predicted, blind if also_blind else None
 
 
 def _without_camera(batch: AnyBatch) -> AnyBatch:

@@ -6,7 +6,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from feast.evaluation.evaluate import own_ids, run_predictor
 from feast.pipeline.plan import Plan
-from preprocess.files import point_link, whole_file
+from preprocess.files import whole_file
 
 _log = logging.getLogger(__name__)
 
@@ -16,5 +16,4 @@ def write_submission(plan: Plan, threads: int, path: Path) -> None:
     labels = ((one.frame.id, own_ids(one, plan.dataset)) for one in labelled)
     with whole_file(path) as draft, ZipFile(draft, "w", ZIP_DEFLATED) as archive:
         plan.dataset.write_submission(archive, labels, uses_camera=plan.config.uses_camera)
-    point_link(path.with_name("submission.zip"), path)
     _log.info("%s holds %d frames", path, len(plan.splits["test"]))

@@ -11,8 +11,8 @@ from preprocess.files import write_text
 
 
 def entries_of(steps: Iterable[Step], cache_root: Path) -> set[str]:
-    paths = (path for step in steps for path in (step.output, *step.stands_for))
-    return {str(path.relative_to(cache_root)) for path in paths if path.is_relative_to(cache_root)}
+    paths = (path for step in steps for path in step.stands_for)
+    return {str(path.relative_to(cache_root)) for path in paths}
 
 
 def record_claim(plan: Plan, steps: Iterable[Step]) -> None:

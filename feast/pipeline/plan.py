@@ -1,13 +1,14 @@
 """Everything that one config asks for, by key. Jobs read a plan and nothing else."""
 
 import json
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from feast.config.load import read_run_config
+from feast.config.load import read_run_config, validate
 from feast.config.schema import Config
 from feast.config.training import EXECUTION_SETTINGS
 from feast.pipeline.image_encoder import EncoderSource, locate_encoder
@@ -23,13 +24,16 @@ from preprocess.stages.store import FrameStore
 
 _PACKAGE = Path(__file__).parents[1]
 _MODEL_SOURCE = (
-    "models/**/*.py",
+    "models/*.py",
     "data/*.py",
     "config/model.py",
-    "config/pcm.py",
     "training/losses.py",
     "training/optimiser.py",
+    "training/schedule.py",
+    "training/update.py",
 )
+_PCM_SOURCE = ("models/pcm/*.py", "config/pcm.py")
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Plan:
 
 def make_plan(config: Config) -> Plan:
     completed = config.source.completed(config.dataset, config.cache.root)
-    config = Config.model_validate(dict(config) | {"dataset": completed})
+    config = validate(dict(config) | {"dataset": completed})
     if start := config.train.init_from:
         if start.name == "latest" and start.is_symlink():
             raise InputError(
@@ -95,17 +99,23 @@ def make_plan(config: Config) -> Plan:
         read_run_config(start)
     encoder = locate_encoder(config)
     data = _plan_data(config, ("train", "val"))
+    if both := set(data["splits"]["train"]) & set(data["splits"]["val"]):
+        _log.warning(
+            "dataset.splits: %d held-out frames are also trained on, such as %s.", len(both), min(both)
+        )
+    source = _MODEL_SOURCE if config.model.name == "feast" else _MODEL_SOURCE + _PCM_SOURCE
     run_key = key_of(
+        config.preset,
         config.model.model_dump(exclude={"image_encoder"}),
         encoder and encoder.key,
         config.loss.model_dump(),
         config.augment.model_dump(),
         config.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from"}),
         start and content_digest(read_raw(start / "model.safetensors")),
-        config.evaluate.max_points,
+        config.ops.precision,
         data["splits"],
         [_stage_key(data["shards"], stage) for stage in needed_stages(config)],
-        source_digest(path for pattern in _MODEL_SOURCE for path in _PACKAGE.glob(pattern)),
+        source_digest(path for pattern in source for path in _PACKAGE.glob(pattern)),
     )
     return Plan(config, encoder=encoder, run_key=run_key, **data)
 

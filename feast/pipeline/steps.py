@@ -1,12 +1,13 @@
 """The steps of a plan as Snakemake sees them: one small output each, and the steps before."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from feast.pipeline.plan import Plan, needed_stages
 from preprocess.cache.keys import key_of
 from preprocess.stages.catalogue import STAGES
+from preprocess.stages.shards import Shard
 
 RUN_OUTPUTS = {
     "train": "training.json",
@@ -16,47 +17,77 @@ RUN_OUTPUTS = {
 }
 STATE = Path(".snakemake/feast-mamba")
 LAST_CONFIG = STATE / "last-config.json"
+_SHARDS_PER_JOB, _FRAMES_PER_JOB = 16, 2048
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
+    """One job."""
+
+    name: str
     key: str
+    plan: Plan
     output: Path
-    stands_for: list[Path]  # the output is stale when one of these is gone
-    reads: list[str]
+    stands_for: list[Path]  # cache entries; the output is stale when one is gone
+    reads: list["Step"]
+
+    @property
+    def fills_cache(self) -> bool:
+        return self.output.is_relative_to(STATE)
 
 
-def plan_steps(plan: Plan) -> dict[str, Step]:
-    steps, stages = _stage_steps(plan), needed_stages(plan.config)
-    reads = {"train": stages, "evaluate": ["train", *stages], "report": ["evaluate"]}
-    if plan.config.evaluate.tta:
-        reads |= {"evaluate_tta": reads["evaluate"], "report": ["evaluate", "evaluate_tta"]}
+def plan_steps(plan: Plan) -> list[Step]:
+    stages, run = _stage_steps(plan), plan.run_folder
+    cached, fetched = needed(stages), []
     if plan.encoder and plan.encoder.fetched and plan.encoder.weights:
-        weights = plan.encoder.weights
-        steps["fetch_encoder"] = Step(plan.encoder.key, weights.with_suffix(".json"), [weights], [])
-        reads["train"] = [*stages, "fetch_encoder"]
-    for name in reads:
-        kept = [plan.run_folder / "model.safetensors"] if name == "train" else []
-        steps[name] = Step(plan.run_key, plan.run_folder / RUN_OUTPUTS[name], kept, reads[name])
+        fetched = [_cache_step("fetch_encoder", plan.encoder.key, plan, [plan.encoder.weights], [])]
+
+    def run_step(name: str, reads: list[Step]) -> Step:
+        return Step(name, plan.run_key, plan, run / RUN_OUTPUTS[name], [], reads)
+
+    train = run_step("train", cached + fetched)
+    names = ["evaluate", "evaluate_tta"] if plan.config.evaluate.tta else ["evaluate"]
+    scores = [run_step(name, [train, *cached]) for name in names]
+    return [*stages, *fetched, train, *scores, run_step("report", scores)]
+
+
+def submission_steps(test_plan: Plan, train: Step) -> list[Step]:
+    stages = needed(_stage_steps(test_plan))
+    key = key_of(test_plan.run_key, [step.key for step in stages], test_plan.config.evaluate.tta)
+    archive = test_plan.run_folder / f"submission-{key}.zip"
+    return [*stages, Step("submission", key, test_plan, archive, [], [train, *stages])]
+
+
+def needed(steps: Iterable[Step]) -> list[Step]:
+    """The steps of the stages that their model reads."""
+    return [step for step in steps if step.name in needed_stages(step.plan.config)]
+
+
+def _stage_steps(plan: Plan) -> list[Step]:
+    steps: list[Step] = []
+    for shards in _parts(plan.shards):
+        part, made = replace(plan, shards=shards, splits={}), dict[str, Step]()
+        for name, stage in STAGES.items():
+            if name != "sampling" or name in plan.config.stage_settings:  # only Point Cloud Mamba has it
+                reads = [made[source.name] for source in stage.reads]
+                made[name] = _cache_step(name, part.stage_key(name), part, part.stage_paths(name), reads)
+        steps += made.values()
     return steps
 
 
-def submission_steps(test_plan: Plan, train: Step) -> dict[str, Step]:
-    steps, stages = _stage_steps(test_plan), needed_stages(test_plan.config)
-    key = key_of(test_plan.run_key, [steps[name].key for name in stages], test_plan.config.evaluate.tta)
-    archive = Step(key, test_plan.run_folder / f"submission-{key}.zip", [], ["train", *stages])
-    return steps | {"train": train, "submission": archive}
+def _parts(shards: list[Shard]) -> list[list[Shard]]:
+    """A large dataset is built by several jobs, which a cluster spreads over its nodes."""
+    parts: list[list[Shard]] = [[]]
+    for shard in shards:
+        if len(parts[-1]) >= _SHARDS_PER_JOB and sum(len(one.frames) for one in parts[-1]) >= _FRAMES_PER_JOB:
+            parts.append([])
+        parts[-1].append(shard)
+    return parts
 
 
-def _stage_steps(plan: Plan) -> dict[str, Step]:
-    steps = {}
-    for name, stage in STAGES.items():
-        if name != "sampling" or name in plan.config.stage_settings:  # its settings are Point Cloud Mamba's
-            key, reads = plan.stage_key(name), [source.name for source in stage.reads]
-            steps[name] = Step(
-                key, plan.config.cache.root / name / f"{key}.json", plan.stage_paths(name), reads
-            )
-    return steps
+def _cache_step(name: str, key: str, plan: Plan, stands_for: list[Path], reads: list[Step]) -> Step:
+    # Snakemake deletes a job's output as it starts, so that file must not lie in a cache that others share.
+    return Step(name, key, plan, STATE / "done" / f"{name}-{key}", stands_for, reads)
 
 
 def cross_validations(plans: Iterable[Plan]) -> dict[Path, list[Path]]:

@@ -26,7 +26,7 @@ def _strays(xyz: Array, rows: Int32) -> Bool:
         values = xyz[rows, axis]
         values -= np.median(values)
         np.maximum(distances, np.abs(values, out=values), out=distances, casting="same_kind")
-    return distances > max(_STRAY_FACTOR * np.percentile(distances, 99, method="lower"), _STRAY_METRES)
+    return distances > max(_STRAY_FACTOR * float(np.percentile(distances, 99, method="lower")), _STRAY_METRES)
 
 
 def _halves(xyz: Array, rows: Int32, own: Bool, widest: float) -> Iterator[tuple[Int32, Bool]]:

@@ -119,7 +119,7 @@ class Labeller:
         for name, values in named.items():
             if name in (*names, "intensity") and values.shape != (len(points),):
                 raise InputError(
-                    f"{source}: {name} has shape {values.shape}, not one value for each of {len(points)} points."
+                    f"{source}: {name} has shape {values.shape}, but there are {len(points)} points."
                 )
         return points[:, :3].astype(np.result_type(points.dtype, np.float32), copy=False), named
 

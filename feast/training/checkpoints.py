@@ -27,7 +27,8 @@ class Progress:
     epoch_sums: dict[str, float] = field(default_factory=dict)  # of each loss term, over the current epoch
     epochs: list[dict[str, float]] = field(default_factory=list)
     best_epoch: int | None = None
-    rebuilt: int = 0  # samples that could not use cached indices
+    drawn: int = 0  # samples that the leading rank took
+    rebuilt: int = 0  # those of them that could not use cached indices
 
 
 def checkpoint_path(run_folder: Path, which: str) -> Path:
@@ -38,6 +39,9 @@ def discard_checkpoints(run_folder: Path) -> None:
     for name in ("checkpoints", "tensorboard"):
         if (run_folder / name).exists():
             shutil.rmtree(run_folder / name)
+    # What was made from the old weights only on request, and so would not be made again
+    for path in (run_folder / "metrics-tta.json", *run_folder.glob("submission-*.zip")):
+        path.unlink(missing_ok=True)
 
 
 def export_weights(checkpoint: Path, path: Path) -> None:

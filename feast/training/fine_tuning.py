@@ -29,8 +29,8 @@ def start_from(path: Path, model: Network, blueprint: Blueprint) -> None:
     if misfits or before.model.name != blueprint.model.name:
         fault = f"its {misfits[0]} has another shape" if misfits else f"it is a {before.model.name} model"
         raise InputError(
-            f"train.init_from: {path} does not fit, since {fault}. Set model, voxelize.levels and neighbors.k "
-            f"as in {path.with_name('config.yaml')}."
+            f"train.init_from: {path} does not fit, since {fault}. Set model, voxelize.levels "
+            f"and neighbors.k as in {path.with_name('config.yaml')}."
         )
     model.load_state_dict(taken, strict=False)
     new = sorted({name.rpartition(".")[0] for name in own if name not in taken})

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import torch
@@ -11,6 +11,7 @@ import torch
 from feast.config.schema import Config
 from feast.models.layers import Execution
 from feast.ops.backend import choose_backend, set_threads
+from feast.training.ranks import Ranks, join_ranks
 from preprocess.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ class Runtime:
     execution: Execution
     loader_workers: int
     mixed_precision: bool
+    ranks: Ranks = field(default_factory=Ranks)
 
     @property
     def on_gpu(self) -> bool:
@@ -39,6 +41,7 @@ def start_runtime(config: Config, threads: int) -> Runtime:
             "ops.device is cuda, but PyTorch finds no GPU. Ask for one, or set ops.device: auto."
         )
     device = torch.device("cuda" if has_gpu and config.ops.device != "cpu" else "cpu")
+    ranks = join_ranks(device.type)
     backend = choose_backend(config.ops.backend, device)
     set_threads(threads)
     cv2.setNumThreads(0)
@@ -51,15 +54,20 @@ def start_runtime(config: Config, threads: int) -> Runtime:
         precision = "bfloat16" if native else "float32"
     torch.backends.cudnn.allow_tf32 = precision != "float32"  # on by default, and it keeps only 10 bits
     _log.info(
-        "device %s, back end %s, %s, %d threads, %d loader workers",
+        "device %s, back end %s, %s; %d ranks, each with %d threads and %d loader workers",
         device,
         backend,
         precision,
+        ranks.count,
         threads,
         workers,
     )
     return Runtime(
-        device, Execution(backend, config.train.checkpoint_activations), workers, precision != "float32"
+        device,
+        Execution(backend, config.train.checkpoint_activations),
+        workers,
+        precision != "float32",
+        ranks,
     )
 
 

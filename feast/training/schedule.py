@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from feast.config.training import TrainSettings
 from feast.data.loader import Request
+from feast.training.ranks import Ranks
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Every epoch takes each frame once, so its last step may be short."""
+    """Every epoch takes each frame once, so its last step may be short. Ranks share a step's frames."""
 
     frame_ids: Sequence[str]
     settings: TrainSettings
+    ranks: Ranks = field(default_factory=Ranks)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -30,15 +32,21 @@ class Schedule:
             self._frames_per_step, len(self.frame_ids) - step % self.steps_per_epoch * self._frames_per_step
         )
 
+    def batches_in(self, step: int) -> int:
+        """For this rank, which may have none."""
+        return math.ceil(
+            len(range(self.ranks.own, self.frames_in(step), self.ranks.count)) / self.settings.batch_size
+        )
+
     def requests_from(self, step: int) -> Iterator[Request]:
         first_epoch, skipped = divmod(step, self.steps_per_epoch)
-        size = self.settings.batch_size
+        size, per_step = self.settings.batch_size, self._frames_per_step
         for epoch in range(first_epoch, self.settings.epochs):
             order = np.random.default_rng([self.settings.seed, epoch]).permutation(len(self.frame_ids))
-            for start in range(
-                skipped * self._frames_per_step if epoch == first_epoch else 0, len(order), size
-            ):
-                yield Request([self.frame_ids[place] for place in order[start : start + size]], epoch)
+            for first in range(skipped * per_step if epoch == first_epoch else 0, len(order), per_step):
+                own = order[first : first + per_step][self.ranks.own :: self.ranks.count]
+                for start in range(0, len(own), size):
+                    yield Request([self.frame_ids[place] for place in own[start : start + size]], epoch)
 
     @property
     def _frames_per_step(self) -> int:

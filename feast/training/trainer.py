@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import islice
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,13 @@ from feast.models.catalogue import Network, build_network
 from feast.pipeline.plan import Plan
 from feast.training import checkpoints
 from feast.training.fine_tuning import start_from
+from feast.training.interruption import StoppedError, StopRequest, stop_requests
 from feast.training.optimiser import learning_rate, make_optimiser
 from feast.training.runtime import naming_memory, start_runtime
 from feast.training.schedule import Schedule
-from feast.training.update import Outcome, accumulate_gradients, apply_gradients
+from feast.training.update import Outcome, accumulate_gradients, apply_gradients, share_gradients
 from preprocess.errors import InputError
-from preprocess.files import write_text
+from preprocess.files import remove_drafts, write_text
 from preprocess.progress import progress
 from preprocess.stages.ingest import INGEST
 
@@ -44,8 +46,13 @@ def train(plan: Plan, threads: int) -> dict[str, Any]:
     The weights are the best on validation, or the last where the held-out split is the benchmark's test.
     """
     run, epochs = plan.run_folder, plan.config.train.epochs
-    write_text(run / "config.yaml", yaml.safe_dump(plan.config.model_dump(mode="json"), sort_keys=False))
     trainer = Trainer(plan, threads)
+    if not trainer.runtime.ranks.leads:
+        trainer.fit()
+        return {}
+    write_text(run / "config.yaml", yaml.safe_dump(plan.config.model_dump(mode="json"), sort_keys=False))
+    for which in ("last", "best"):
+        remove_drafts(checkpoints.checkpoint_path(run, which))
     trainer.fit()
     state, kept = trainer.progress, "best" if plan.dataset.has_validation else "last"
     checkpoints.export_weights(checkpoints.checkpoint_path(run, kept), run / "model.safetensors")
@@ -56,7 +63,7 @@ def train(plan: Plan, threads: int) -> dict[str, Any]:
         "steps": state.step,
         "seconds": state.seconds,
         "device": trainer.runtime.device.type,
-        "rebuilt_share": state.rebuilt / (epochs * len(plan.splits["train"])),
+        "rebuilt_share": state.rebuilt / state.drawn,
         "kept": kept,
         "kept_epoch": state.best_epoch or epochs,
         **_inputs_seen(plan),
@@ -104,7 +111,7 @@ class Trainer:
     def __init__(self, plan: Plan, threads: int) -> None:
         self.plan, self.settings = plan, plan.config.train
         self.runtime = start_runtime(plan.config, threads)
-        self.schedule = Schedule(plan.splits["train"], self.settings)
+        self.schedule = Schedule(plan.splits["train"], self.settings, self.runtime.ranks)
         self.model = new_model(plan).to(self.runtime.device)
         self.optimiser = make_optimiser(self.model, self.settings)
         self.progress = checkpoints.Progress()
@@ -114,23 +121,40 @@ class Trainer:
         self._saved_at = time.monotonic()
 
     def fit(self) -> None:
-        done, steps = self.progress.step, self.schedule.steps
-        batches, unread = self.batches(), []
+        leads, folder = self.runtime.ranks.leads, self.plan.run_folder / "tensorboard"
         with (
-            SummaryWriter(self.plan.run_folder / "tensorboard", purge_step=done + 1) as curves,
-            progress("train", steps, "steps", done) as bar,
+            TemporaryDirectory() as discarded,
+            SummaryWriter(folder if leads else discarded, purge_step=self.progress.step + 1) as curves,
+            stop_requests(listening=leads) as stop,
         ):
+            try:
+                self._loop(curves, stop)
+            except StoppedError:
+                self._save("last")
+                raise InputError(
+                    f"told to stop. Step {self.progress.step} is saved; the same command goes on from there."
+                ) from None
+
+    def _loop(self, curves: SummaryWriter, stop: StopRequest) -> None:
+        done, steps = self.progress.step, self.schedule.steps
+        if len(self.progress.epochs) < done // self.schedule.steps_per_epoch:  # stopped while validating
+            self._end_epoch(curves, stop)
+        batches, unread = self.batches(), []
+        with progress("train", steps, "steps", done, shown=self.runtime.ranks.leads) as bar:
             for step in range(done + 1, steps + 1):
                 unread.append((step, self.take_step(batches)))
-                epoch_ends = step % self.schedule.steps_per_epoch == 0
+                epoch_ends, stopping = step % self.schedule.steps_per_epoch == 0, stop.made
                 save_due = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
                 # The device stays a step ahead, except that nothing is saved before every step is checked.
-                while len(unread) > (0 if epoch_ends or save_due else 1):
+                while len(unread) > (0 if epoch_ends or save_due or stopping else 1):
                     bar.set_postfix(loss=self._record(*unread.pop(0), curves), refresh=False)
                     bar.update()
-                validated = epoch_ends and self._end_epoch(curves)
-                if validated or save_due:
+                if stopping:
+                    raise StoppedError
+                if save_due:
                     self._save("last")
+                if epoch_ends:
+                    self._end_epoch(curves, stop)
 
     def batches(self) -> Iterator[Drawn]:
         make = TrainingBatches(self.plan.store(), self.plan.config, self.plan.splits["train"])
@@ -139,7 +163,9 @@ class Trainer:
 
     def take_step(self, batches: Iterator[Drawn]) -> Outcome:
         config, step, steps = self.plan.config, self.progress.step, self.schedule.steps
-        torch.manual_seed(int(np.random.default_rng([self.settings.seed, step]).integers(2**63)))
+        torch.manual_seed(
+            int(np.random.default_rng([self.settings.seed, step, self.runtime.ranks.own]).integers(2**63))
+        )
         self.model.train()
         # Until there are ten, the norms average all steps, so that a short run forgets their arbitrary start.
         for module in self.model.modules():
@@ -148,11 +174,13 @@ class Trainer:
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate(self.settings, step, steps) * group["lr_scale"]
         frames = self.schedule.frames_in(step)
-        passes = self._passes(islice(batches, math.ceil(frames / self.settings.batch_size)))
+        passes = self._passes(islice(batches, self.schedule.batches_in(step)))
         with naming_memory(_TRAINING_MEMORY):
             taken, means = accumulate_gradients(
                 self.model, passes, frames, config, self.runtime, step / steps
             )
+            if self.runtime.ranks.count > 1:
+                means = share_gradients(self.model, means, self.runtime.ranks)
             outcome = apply_gradients(self.model, self.optimiser, self.settings.clip_norm, taken, means)
         self.progress.step += 1
         return outcome
@@ -160,6 +188,7 @@ class Trainer:
     def _passes(self, batches: Iterator[Drawn]) -> Iterator[AnyBatch]:
         for drawn in batches:
             self.progress.rebuilt += drawn.rebuilt
+            self.progress.drawn += sum(len(one.frame_ids) for one in drawn.passes)
             yield from drawn.passes
 
     def _record(self, step: int, outcome: Outcome, curves: SummaryWriter) -> float:
@@ -177,14 +206,17 @@ class Trainer:
             curves.add_scalar(f"train/{name}", value, step)
         return values["loss"]
 
-    def _end_epoch(self, curves: SummaryWriter) -> bool:
-        """Returns whether the epoch was validated."""
+    def _end_epoch(self, curves: SummaryWriter, stop: StopRequest) -> None:
         state, epoch = self.progress, self.progress.step // self.schedule.steps_per_epoch
         record = {name: total / self.schedule.steps_per_epoch for name, total in state.epoch_sums.items()}
         validating = epoch % self.settings.validate_every == 0 or epoch == self.settings.epochs
         if validating:
             predictor = Predictor(self.model, self.plan.config, self.plan.store(), self.runtime)
-            scores = score(predictor, self.plan.splits["val"]).summary()
+            self.runtime.ranks.copy_from_leader(self.model.buffers())
+            if not self.runtime.ranks.leads:
+                return predictor.assist()
+            with stop.at_once():
+                scores = score(predictor, self.plan.splits["val"]).summary()
             for name, value in scores.items():
                 curves.add_scalar(f"val/{name}", value, state.step)
             record |= scores
@@ -196,9 +228,12 @@ class Trainer:
         if validating and self.plan.dataset.has_validation and record["miou"] >= best:
             state.best_epoch = epoch
             self._save("best")
-        return validating
+        if validating:
+            self._save("last")
 
     def _save(self, which: str) -> None:
+        if not self.runtime.ranks.leads:
+            return
         now = time.monotonic()
         self.progress.seconds += now - self._saved_at
         self._saved_at = now

@@ -11,6 +11,7 @@ from feast.data.batch import to_device
 from feast.data.samplers import AnyBatch
 from feast.models.catalogue import Network
 from feast.training.losses import objective
+from feast.training.ranks import Ranks
 from feast.training.runtime import Runtime
 
 
@@ -42,6 +43,20 @@ def accumulate_gradients(
         (terms["loss"] * share).backward()
         means = {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
     return taken, means
+
+
+def share_gradients(model: Network, means: dict[str, Tensor], ranks: Ranks) -> dict[str, Tensor]:
+    """Sum the ranks' gradients, once a step. Returns the terms to log: the loss alone, summed likewise.
+
+    DistributedDataParallel would need a backward pass from every rank, and a wait to find unused layers.
+    """
+    parameters = list(model.parameters())
+    for parameter in parameters:
+        if parameter.grad is None:
+            parameter.grad = torch.zeros_like(parameter)
+    loss = means["loss"] if means else parameters[0].new_zeros(())
+    ranks.add_up([loss, *(parameter.grad for parameter in parameters if parameter.grad is not None)])
+    return {"loss": loss}
 
 
 def apply_gradients(

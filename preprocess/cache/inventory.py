@@ -63,7 +63,7 @@ class Inventory:
         self._folders: dict[str, dict[str, str]] = kept.get("folders", {})
         self._layout: dict[str, str] = kept.get("layout", {})
         self._changed = False
-        mounted = root.is_dir() and any(root.iterdir())
+        mounted = root.is_dir() and any(entry.exists() for entry in root.iterdir())
         self.live = not self._folders or (mounted and rescan)
         self._can_scan = mounted
         if self._folders and not mounted:

@@ -12,7 +12,7 @@ import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.cache import chunks
-from preprocess.errors import InputError
+from preprocess.errors import BadShardError, InputError
 
 
 class ShardReader:
@@ -97,7 +97,7 @@ class _ArrayReader:
 def _naming_damage(shard: Path, part: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, OverflowError) as error:
-        raise InputError(
-            f"{part} is missing or damaged ({error}). Delete {shard} and run snakemake to rebuild it."
-        ) from error
+    except (OSError, ValueError, KeyError, IndexError, OverflowError) as error:
+        if isinstance(error, PermissionError):
+            raise
+        raise BadShardError(f"{part} is missing or damaged ({error})", shard) from error

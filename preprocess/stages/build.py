@@ -1,17 +1,21 @@
 """Build a stage's shards on a local Dask cluster. A task is a whole shard, so each has one writer."""
 
 import logging
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from preprocess.cache.entry import NewEntry
 from preprocess.cache.writer import write_shard
 from preprocess.datasets.base import Dataset
-from preprocess.errors import InputError
+from preprocess.errors import BadShardError, InputError
+from preprocess.files import bytes_in
 from preprocess.progress import progress
 from preprocess.stages.catalogue import STAGES
 from preprocess.stages.shards import Shard, StageSettings, describe
@@ -19,6 +23,7 @@ from preprocess.stages.store import FrameStore
 
 _log = logging.getLogger(__name__)
 _FRAMES_WORTH_PROCESSES = 256  # below this, starting them costs more than sharing the interpreter lock
+_TRIAL_FRAMES = 3
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class ShardTask:
         return self.shard.path(self.dataset.cache_root, self.stage, self.view)
 
     def run(self, *, replace: bool = False) -> None:
-        write_shard(self.path, STAGES[self.stage].arrays, self._entries(), self.provenance(), replace=replace)
+        write_shard(self.path, STAGES[self.stage].arrays, self.entries(), self.provenance(), replace=replace)
 
     def provenance(self) -> dict[str, Any]:
         stage = STAGES[self.stage]
@@ -51,12 +56,14 @@ class ShardTask:
             "written_by": f"feast-mamba {version('feast-mamba')}",
         }
 
-    def _entries(self) -> Iterator[tuple[str, NewEntry]]:
+    def entries(self) -> Iterator[tuple[str, NewEntry]]:
         stage, store = STAGES[self.stage], FrameStore(self.dataset.cache_root, [self.shard])
         for raw in self.shard.frames:
             try:
                 frame = store.frame(raw.id, None if stage.reads else self.dataset.read(raw), self.view)
                 yield raw.id, stage.compute(frame, self.settings.get(stage.name))
+            except BadShardError:
+                raise
             except InputError as error:
                 raise InputError(f"frame {raw.id}: {error}") from None
 
@@ -75,6 +82,8 @@ def build_stage(tasks: Sequence[ShardTask], *, workers: int, force: bool) -> Non
     _log.info("%s: building %d of %d shards (%d frames)", stage, len(due), len(tasks), frames)
     if not due:
         return
+    if frames >= _FRAMES_WORTH_PROCESSES:
+        _check_free_space(due[0], frames)
     from distributed import as_completed
 
     from preprocess.stages.cluster import local_cluster
@@ -89,15 +98,29 @@ def build_stage(tasks: Sequence[ShardTask], *, workers: int, force: bool) -> Non
             for task in due
         ]
         for _, outcome in as_completed(futures, with_results=True):
-            if isinstance(outcome, InputError):
+            if isinstance(outcome, Exception):
                 raise outcome
             bar.update(outcome)
 
 
-def _attempt(task: ShardTask, force: bool) -> int | InputError:
+def _check_free_space(task: ShardTask, frames: int) -> None:
+    """Going by the size of a few of the frames."""
+    with TemporaryDirectory() as folder:
+        trial, entries = Path(folder) / "trial.zarr", list(islice(task.entries(), _TRIAL_FRAMES))
+        write_shard(trial, STAGES[task.stage].arrays, entries, {})
+        needed = bytes_in(trial) * frames / len(entries)
+    task.path.parent.mkdir(parents=True, exist_ok=True)
+    if needed > (free := shutil.disk_usage(task.path.parent).free):
+        raise InputError(
+            f"{task.stage} needs about {needed / 1e9:.1f} GB in {task.path.parent}, and {free / 1e9:.1f} GB "
+            "are free. Make room (see `feast-mamba gc`), or move cache.root."
+        )
+
+
+def _attempt(task: ShardTask, force: bool) -> int | InputError | OSError:
     """The user's fault is returned, since Dask would bury a raised one in a traceback."""
     try:
         task.run(replace=force)
-    except InputError as error:
+    except (InputError, OSError) as error:
         return error
     return len(task.shard.frames)

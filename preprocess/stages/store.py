@@ -7,7 +7,7 @@ from typing import Protocol
 from preprocess.cache.entry import Entry
 from preprocess.cache.reader import ShardReader
 from preprocess.datasets.base import Capture
-from preprocess.errors import InputError
+from preprocess.errors import BadShardError, InputError
 from preprocess.stages.base import Frame
 from preprocess.stages.shards import Shard
 
@@ -34,6 +34,6 @@ class FrameStore:
         path = self._shards[frame_id].path(self._cache_root, stage, view)
         if path not in self._readers:
             if not path.exists():
-                raise InputError(f"{path} is not built yet. Run `snakemake --cores all {stage}`.")
+                raise BadShardError(f"{stage} is not built for frame {frame_id}", path)
             self._readers[path] = ShardReader(path)
         return self._readers[path].entry(frame_id)

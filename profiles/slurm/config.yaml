@@ -1,32 +1,32 @@
-# Set your account and partitions here.
+# Set your account, your partitions and the GPU count in the lines marked "<-".
 executor: slurm
-jobs: 16
+jobs: 32
 latency-wait: 60
+retries: 2  # training goes on from its checkpoint, and each attempt gets more memory
 default-resources:
-  mem_mb: 16000
-  runtime: 240
-  # slurm_account: my-account
-  # slurm_partition: cpu
-set-threads:
-  ingest_job: 16
-  voxelize_job: 16
-  range_images_job: 16
-  correspondences_job: 16
-  neighbors_job: 16
-  serialize_job: 16
-  sampling_job: 16
-  train_job: 8
-  evaluate_job: 8
-  evaluate_tta_job: 8
-  submission_job: 8
+  # slurm_account: my-account  # <-
+  # slurm_partition: cpu  # <-
+  mem_mb: 32000 * attempt
+  runtime: 240  # minutes
 set-resources:
-  train_job:
-    gpu: 1
-    mem_mb: 48000
+  train_job: &gpu
+    # slurm_partition: gpu  # <-
+    gpu: 1  # <-
+    mem_mb: 48000 * attempt
     runtime: 1440
-    # slurm_partition: gpu
-  evaluate_job: &labelling
-    gpu: 1
-    # slurm_partition: gpu
-  evaluate_tta_job: *labelling
-  submission_job: *labelling
+    # For 2 nodes of 4 GPUs: gpu: 8, nodes: 2, tasks_per_node: 4, mpi: srun
+  evaluate_job: *gpu
+  evaluate_tta_job: *gpu
+  submission_job: *gpu
+set-threads:
+  ingest_job: &cpu_threads 16
+  voxelize_job: *cpu_threads
+  range_images_job: *cpu_threads
+  correspondences_job: *cpu_threads
+  neighbors_job: *cpu_threads
+  serialize_job: *cpu_threads
+  sampling_job: *cpu_threads
+  train_job: &gpu_threads 8
+  evaluate_job: *gpu_threads
+  evaluate_tta_job: *gpu_threads
+  submission_job: *gpu_threads

@@ -27,6 +27,7 @@ from preprocess.errors import InputError
         ({"loss": {"class_weights": [1, 2]}}, r"2 weights for 10 classes"),
         ({"model": {"prompts": False}}, r"model\.prompts is not a setting of the model feast"),
         ({"preset": "modelnet40-pcm", "model": {"promts": False}}, r"Did you mean model\.prompts\?"),
+        ({"preset": "s3dis-pcm", "dataset": {"fold": 2, "splits": {"val": [5]}}}, r"set only one"),
         ({"dataset": {"fold": 2}}, r"demo has no folds"),
         ({"augment": {"mix3d": 0.7, "lasermix": 0.7}}, r"add up to 1 or less"),
         ({"serialize": {"orders": ["z"]}}, r"serialize\.orders lacks nearest"),

@@ -119,7 +119,7 @@ def test_a_submission_holds_every_test_scan_or_is_refused(folder, monkeypatch):
         if not number:
             with pytest.raises(InputError, match=r"every scan of the official test split.*1 frames of 11"):
                 plan_submission(plan)
-    write_submission(build_stages(plan_submission(plan)), 1, plan.run_folder / "submission-key.zip")
+    write_submission(build_stages(plan_submission(plan)), 1, plan.run_folder / "submission.zip")
     with zipfile.ZipFile(plan.run_folder / "submission.zip") as archive:
         assert "sequences/11/predictions/" in archive.namelist()
         labels = np.frombuffer(archive.read("sequences/11/predictions/000001.label"), "<u4")

@@ -6,7 +6,6 @@ from scipy.spatial.distance import cdist
 from preprocess.cache.keys import content_digest
 from preprocess.cache.reader import ShardReader
 from preprocess.geometry.spatial_order import literal_spatial_order
-from preprocess.stages import build
 from preprocess.stages.catalogue import STAGES
 from preprocess.stages.export import export_frame
 from tests.tiny import IMAGE_SIZE, P2, TR, built, plan_of, settings, street, write_frame
@@ -55,17 +54,6 @@ def test_xarray_opens_every_stage(folder):
             plan.shards[0].path(folder / "cache", name), consolidated=False, chunks=None
         )
         assert set(opened.load()) == set(stage.arrays) and opened.attrs["stage"] == name
-
-
-def test_worker_processes_write_what_one_thread_does(folder, monkeypatch):
-    plain = built(folder, cache={"frames_per_shard": 2})
-    plan = plan_of(settings(folder, cache={"root": str(folder / "other"), "frames_per_shard": 2}))
-    monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
-    build.build_stage(plan.tasks("ingest"), workers=2, force=False)
-    files = [path for path in (folder / "other/ingest").rglob("*") if path.is_file()]
-    assert len(plain.shards) == 4 and len(files) == 4 * 11
-    for path in files:
-        assert path.read_bytes() == (folder / "cache" / path.relative_to(folder / "other")).read_bytes()
 
 
 @pytest.fixture

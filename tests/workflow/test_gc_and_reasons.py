@@ -13,7 +13,7 @@ def two_configs(folder, monkeypatch):
     earlier, present = built(folder, neighbors={"k": 3}), built(folder)
     (folder / "elsewhere").mkdir()
     monkeypatch.chdir(folder / "elsewhere")
-    record_claim(earlier, plan_steps(earlier).values())
+    record_claim(earlier, plan_steps(earlier))
     monkeypatch.chdir(folder)
     return earlier, present
 

@@ -81,9 +81,26 @@ def test_forcerun_recomputes_a_stage(work):
     assert "Nothing to be done" in snakemake(work)
 
 
+def test_forcerun_skips_nothing_that_is_forced_or_unfinished(work):
+    assert jobs(snakemake(work, "--dry-run", "--forcerun", "preprocess")) == set(STAGES)
+    forced = ["--forcerun", "voxelize", "--config", "neighbors={k: 7}"]
+    assert jobs(snakemake(work, "--dry-run", *forced)) == {"voxelize", "neighbors"} | ONWARD
+
+
 def test_forcerun_trains_afresh(work):
     output = snakemake(work, "--forcerun", "train")
     assert jobs(output) == ONWARD and "epoch 1:" in output
+
+
+def test_rebuilding_the_cache_leaves_a_finished_run_alone(work):
+    shutil.rmtree(work / "cache/serialize")
+    assert "Nothing to be done" in snakemake(work)
+    assert jobs(snakemake(work, "--dry-run", "--config", "evaluate={tta: true}")) == {
+        "serialize",
+        "evaluate_tta",
+        "report",
+    }
+    assert jobs(snakemake(work, "preprocess")) == {"serialize"}
 
 
 def test_inspect_shows_a_deleted_shard_and_snakemake_rebuilds_it(work):

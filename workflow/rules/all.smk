@@ -2,7 +2,8 @@
 
 from snakemake.utils import min_version
 
-from feast.pipeline.session import JOB, POOL_FOLDS, Session
+from feast.pipeline.session import JOB, POOL_FOLDS, Session, uses_srun
+from feast.pipeline.steps import STATE
 
 min_version("9.13")
 

@@ -11,9 +11,10 @@ rule evaluate_job:
         "{run}-{key}/metrics.json",
     log:
         "{run}-{key}/logs/evaluate.log",
-    threads: workflow.cores
+    threads: session.cores
     params:
         step="evaluate",
+        srun=uses_srun,
     shell:
         JOB
 
@@ -27,6 +28,7 @@ use rule evaluate_job as evaluate_tta_job with:
         "{run}-{key}/logs/evaluate_tta.log",
     params:
         step="evaluate_tta",
+        srun=uses_srun,
 
 
 rule pool_folds:

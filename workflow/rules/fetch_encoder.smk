@@ -11,12 +11,13 @@ rule fetch_encoder_job:
     input:
         session.inputs("fetch_encoder"),
     output:
-        "{cache}/encoders/{key}.json",
+        STATE / "done" / "fetch_encoder-{key}",
     log:
-        "{cache}/logs/fetch_encoder-{key}.log",
+        "logs/fetch_encoder-{key}.log",
     localrule: True
     priority: 1  # a failed download shows before any heavy work
     params:
         step="fetch_encoder",
+        srun=uses_srun,
     shell:
         JOB

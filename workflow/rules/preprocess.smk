@@ -5,7 +5,7 @@ from preprocess.stages.catalogue import STAGES
 
 rule preprocess:
     input:
-        session.needed_manifests,
+        session.needed_stages,
     localrule: True
 
 
@@ -24,11 +24,12 @@ for stage in STAGES:
         input:
             session.inputs(stage),
         output:
-            f"{{cache}}/{stage}/{{key}}.json",
+            STATE / "done" / f"{stage}-{{key}}",
         log:
-            f"{{cache}}/logs/{stage}-{{key}}.log",
-        threads: session.stage_threads
+            f"logs/{stage}-{{key}}.log",
+        threads: session.stage_threads(stage)
         params:
             step=stage,
+            srun=uses_srun,
         shell:
             JOB

@@ -14,5 +14,6 @@ rule report_job:
     localrule: True
     params:
         step="report",
+        srun=uses_srun,
     shell:
         JOB

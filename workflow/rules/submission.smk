@@ -11,8 +11,9 @@ rule submission_job:
         "{folder}/submission-{key}.zip",
     log:
         "{folder}/logs/submission-{key}.log",
-    threads: workflow.cores
+    threads: session.cores
     params:
         step="submission",
+        srun=uses_srun,
     shell:
         JOB

@@ -14,8 +14,9 @@ rule train_job:
         "{run}-{key}/training.json",
     log:
         "{run}-{key}/logs/train.log",
-    threads: workflow.cores
+    threads: session.cores
     params:
         step="train",
+        srun=uses_srun,
     shell:
         JOB

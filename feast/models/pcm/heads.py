@@ -47,6 +47,11 @@ class Upsample(nn.Module):
         return self.residual(self.activate(joined)).relu_()
 
 
+def _per_cloud(in_width: int, width: int) -> nn.Sequential:
+    """A pass may hold only a cloud or two, too few for batch norm."""
+    return nn.Sequential(nn.Linear(in_width, width, bias=False), nn.LayerNorm(width), nn.ReLU(inplace=True))
+
+
 class GlobalContext(nn.Module):
     """One row a cloud, from all the encoder's levels and, if there are categories, from the cloud's."""
 
@@ -55,9 +60,9 @@ class GlobalContext(nn.Module):
         width, self.categories = widths.context, categories
         self.out_width = 2 * width if categories else width
         self.levels = nn.ModuleList(dense(level, width) for level in widths.encoder)
-        self.join = dense(len(self.levels) * width, width)
+        self.join = _per_cloud(len(self.levels) * width, width)
         if categories:
-            self.category = nn.Sequential(dense(categories, width), dense(width, width))
+            self.category = nn.Sequential(_per_cloud(categories, width), _per_cloud(width, width))
 
     def forward(self, levels: Sequence[Tensor], batch: PointBatch) -> Tensor:
         sizes = [batch.sizes, *(level.sizes for level in batch.levels)]

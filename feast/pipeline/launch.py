@@ -1,0 +1,58 @@
+"""Start a job's processes, one for each GPU, on this node or on all of its Slurm allocation."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Sequence
+
+from feast.config.training import OpsSettings
+from feast.pipeline.steps import STATE
+
+RENDEZVOUS = "FEAST_MAMBA_RENDEZVOUS"  # a file in the working folder, so that no server has to listen
+_RANK = "FEAST_MAMBA_RANK"  # "own count", where Slurm does not say
+
+
+def rank_of_process() -> tuple[int, int, int]:
+    """Its rank, its rank on this node, and how many there are."""
+    if _RANK in os.environ:
+        own, count = map(int, os.environ[_RANK].split())
+        return own, own, count
+    return int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_LOCALID"]), int(os.environ["SLURM_NTASKS"])
+
+
+def local_processes(settings: OpsSettings) -> int:
+    if settings.processes or settings.device == "cpu":
+        return settings.processes or 1
+    import torch
+
+    return max(torch.cuda.device_count(), 1)
+
+
+def launch(arguments: Sequence[str], processes: int | None) -> int:
+    """Run `python ARGUMENTS` so many times, or as each Slurm task. Returns the first failure, or 0."""
+    meeting = (STATE / f"rendezvous-{uuid.uuid4().hex}").absolute()
+    command, environment = [sys.executable, "-P", *arguments], os.environ | {RENDEZVOUS: str(meeting)}
+    if processes is None:
+        # Since Slurm 22.05, srun does not take this from the allocation.
+        cpus = f"--cpus-per-task={os.environ.get('SLURM_CPUS_PER_TASK', 1)}"
+        ranks = [subprocess.Popen(["srun", "--kill-on-bad-exit", cpus, *command], env=environment)]
+    else:
+        environment = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} | environment
+        ranks = [
+            subprocess.Popen(command, env=environment | {_RANK: f"{own} {processes}"})
+            for own in range(processes)
+        ]
+        signal.signal(signal.SIGTERM, lambda *_: ranks[0].terminate())
+    try:
+        while True:
+            statuses = [rank.poll() for rank in ranks]
+            if any(statuses) or None not in statuses:
+                return next((status for status in statuses if status), 0)
+            time.sleep(0.1)
+    finally:
+        for rank in ranks:
+            rank.kill()
+        meeting.unlink(missing_ok=True)

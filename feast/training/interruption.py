@@ -1,0 +1,46 @@
+"""A time limit or pre-emption announces itself with SIGTERM, some seconds before the kill."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+class StoppedError(Exception):
+    pass
+
+
+@dataclass
+class StopRequest:
+    made: bool = False
+    _at_once: bool = False
+
+    def check(self) -> None:
+        if self.made:
+            raise StoppedError
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """For long work that changes nothing that a checkpoint holds."""
+        self._at_once = True
+        try:
+            self.check()
+            yield
+        finally:
+            self._at_once = False
+
+    def make(self, *_: object) -> None:
+        self.made = True
+        if self._at_once:
+            self._at_once = False
+            raise StoppedError
+
+
+@contextmanager
+def stop_requests(*, listening: bool) -> Iterator[StopRequest]:
+    request = StopRequest()
+    before = signal.signal(signal.SIGTERM, request.make if listening else signal.SIG_IGN)
+    try:
+        yield request
+    finally:
+        signal.signal(signal.SIGTERM, before)

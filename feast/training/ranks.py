@@ -1,0 +1,60 @@
+"""The processes that share one training or evaluation job."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from feast.pipeline.launch import RENDEZVOUS, rank_of_process
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    own: int = 0
+    count: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """The leader alone writes files."""
+        return self.own == 0
+
+    def gather(self, value: Value) -> list[Value]:
+        if self.count == 1:
+            return [value]
+        values: list[Any] = [None] * self.count
+        distributed.all_gather_object(values, value)
+        return values
+
+    def add_up(self, tensors: list[Tensor]) -> None:
+        """Replace each tensor with its sum over the ranks, in one exchange."""
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        distributed.all_reduce(flat)
+        parts = flat.split([tensor.numel() for tensor in tensors])
+        torch._foreach_copy_(
+            tensors, [part.view_as(tensor) for part, tensor in zip(parts, tensors, strict=True)]
+        )
+
+    def copy_from_leader(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors if self.count > 1 else ():
+            distributed.broadcast(tensor, src=0)
+
+
+def join_ranks(device_type: str) -> Ranks:
+    """Meet the processes that were launched with this one, if any, and take a GPU of one's own."""
+    if RENDEZVOUS not in os.environ:
+        return Ranks()
+    own, local, count = rank_of_process()
+    if device_type == "cuda":
+        torch.cuda.set_device(local % torch.cuda.device_count())
+    store = distributed.FileStore(os.environ[RENDEZVOUS], count)
+    backend = "nccl" if device_type == "cuda" else "gloo"
+    distributed.init_process_group(
+        backend, store=store, rank=own, world_size=count, timeout=timedelta(hours=1)
+    )
+    return Ranks(own, count)
