@@ -61,11 +61,7 @@ def _stage_summary(plan: Plan, name: str) -> dict[str, Any]:
 
 def _frame_summary(plan: Plan, frame_id: str, export: Path | None) -> dict[str, Any]:
     frame = plan.store().frame(frame_id)
-    shard = next(shard for shard in plan.shards if any(raw.id == frame_id for raw in shard.frames))
-    present = {name for name in STAGES if shard.path(plan.config.cache.root, name).exists()}
-    built = [name for name in STAGES if present >= {name, *(source.name for source in STAGES[name].reads)}]
-    if not built:
-        raise InputError(f"frame {frame_id} is not cached yet. Run `snakemake --cores all preprocess`.")
+    built = plan.built_stages(frame_id)
     arrays: dict[str, Any] = export_frame(frame, built)
     if export:
         if export.suffix != ".npz":

@@ -12,16 +12,13 @@ from feast.view.subject import Subject
 from feast.view.voxel import choose_voxel
 from preprocess.errors import InputError
 from preprocess.files import write_text
-from preprocess.stages.catalogue import STAGES
 
 
 def view(plan: Plan, frame_id: str, out: Path, run: Path | None, voxel: int | None) -> None:
     suffix = out.suffix.lower()
     if suffix not in (".png", ".html", ".ply"):
         raise InputError(f"give {out} the ending .png (a sheet of pictures), .html (3D) or .ply.")
-    frame, stages = plan.store().frame(frame_id), _built_stages(plan, frame_id)
-    if not stages:
-        raise InputError(f"frame {frame_id} is not cached yet. Run `snakemake --cores all preprocess`.")
+    frame, stages = plan.store().frame(frame_id), plan.built_stages(frame_id)
     if unbuilt := [name for name in needed_stages(plan.config) if name not in stages]:
         print(f"not shown, since they are not built yet: {', '.join(unbuilt)}")
     predicted = None
@@ -44,9 +41,3 @@ def view(plan: Plan, frame_id: str, out: Path, run: Path | None, voxel: int | No
     else:
         write_ply(out, subject)
     print(f"wrote {out}")
-
-
-def _built_stages(plan: Plan, frame_id: str) -> list[str]:
-    shard = next(shard for shard in plan.shards if any(raw.id == frame_id for raw in shard.frames))
-    present = {name for name in STAGES if shard.path(plan.config.cache.root, name).exists()}
-    return [name for name in STAGES if present >= {name, *(source.name for source in STAGES[name].reads)}]

@@ -87,7 +87,7 @@ def _write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1))
 
 
-def _run(step: str, key: str, threads: int, srun: bool, output: Path) -> None:
+def _run(step: str, key: str, threads: int, srun: int, output: Path) -> None:
     plan = Plan.from_json(frozen_plan_link(step, key).read_text(encoding="utf-8"))
     forced, launched = force_marker(step, key), RENDEZVOUS in os.environ
     with ExitStack() as held:
@@ -100,13 +100,11 @@ def _run(step: str, key: str, threads: int, srun: bool, output: Path) -> None:
                 discard_checkpoints(plan.run_folder)
                 forced.unlink()  # a retry resumes
         if step in _ON_DEVICES and not launched:
-            processes = None if srun else local_processes(plan.config.ops)
-            if processes != 1:
-                share = max(threads // (processes or 1), 1)
-                status = launch(
-                    ["-m", __spec__.name, step, key, str(share), "0", "--", str(output)], processes
-                )
-                sys.exit(status)
+            processes = srun or local_processes(plan.config.ops)
+            if srun or processes > 1:
+                share = threads if srun else max(threads // processes, 1)  # Slurm's count is for each task
+                arguments = ["-m", __spec__.name, step, key, str(share), "0", "--", str(output)]
+                sys.exit(launch(arguments, processes, share, on_every_node=bool(srun)))
         mending(plan, partial(run_step, step, plan, threads, output, forced.exists()))
     forced.unlink(missing_ok=True)
 
@@ -124,7 +122,7 @@ def main() -> None:
     for package in ("feast", "preprocess"):
         logging.getLogger(package).setLevel(logging.INFO if _leads() else logging.WARNING)
     try:
-        _run(job.step, job.key, job.threads, bool(job.srun), job.output)
+        _run(job.step, job.key, job.threads, job.srun, job.output)
     except InputError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

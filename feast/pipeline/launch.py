@@ -31,14 +31,13 @@ def local_processes(settings: OpsSettings) -> int:
     return max(torch.cuda.device_count(), 1)
 
 
-def launch(arguments: Sequence[str], processes: int | None) -> int:
-    """Run `python ARGUMENTS` so many times, or as each Slurm task. Returns the first failure, or 0."""
+def launch(arguments: Sequence[str], processes: int, threads: int, *, on_every_node: bool) -> int:
+    """Run `python ARGUMENTS` as so many processes a node. Returns the first failure's status, or 0."""
     meeting = (STATE / f"rendezvous-{uuid.uuid4().hex}").absolute()
     command, environment = [sys.executable, "-P", *arguments], os.environ | {RENDEZVOUS: str(meeting)}
-    if processes is None:
-        # Since Slurm 22.05, srun does not take this from the allocation.
-        cpus = f"--cpus-per-task={os.environ.get('SLURM_CPUS_PER_TASK', 1)}"
-        ranks = [subprocess.Popen(["srun", "--kill-on-bad-exit", cpus, *command], env=environment)]
+    if on_every_node:
+        layout = [f"--ntasks-per-node={processes}", f"--cpus-per-task={threads}"]
+        ranks = [subprocess.Popen(["srun", "--kill-on-bad-exit", *layout, *command], env=environment)]
     else:
         environment = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} | environment
         ranks = [

@@ -63,6 +63,17 @@ class Plan:
     def tasks(self, stage: str) -> list[ShardTask]:
         return shard_tasks(stage, self.shards, self.dataset, self.config.stage_settings)
 
+    def built_stages(self, frame_id: str) -> list[str]:
+        """The stages that can be decoded for a frame."""
+        shard = self.store().shard_of(frame_id)
+        present = {name for name in STAGES if shard.path(self.config.cache.root, name).exists()}
+        built = [
+            name for name in STAGES if present >= {name, *(source.name for source in STAGES[name].reads)}
+        ]
+        if not built:
+            raise InputError(f"frame {frame_id} is not cached yet. Run `snakemake --cores all preprocess`.")
+        return built
+
     def store(self) -> FrameStore:
         return FrameStore(self.config.cache.root, self.shards)
 

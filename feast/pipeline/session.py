@@ -42,9 +42,9 @@ JOB += " {params.srun} -- {output:q}" + _LOGGED
 POOL_FOLDS = _PYTHON + " -m feast.evaluation.folds {output:q} {input:q}" + _LOGGED
 
 
-def uses_srun(wildcards: Any, resources: Any) -> int:
-    """With the resource `mpi`, Slurm's executor leaves it to the job to start its tasks."""
-    return int(bool(resources.get("mpi")))
+def srun_tasks(wildcards: Any, resources: Any) -> int:
+    """Tasks a node, or 0. With the resource `mpi`, Slurm's executor leaves it to the job to start them."""
+    return resources.get("tasks_per_node", 1) if resources.get("mpi") else 0
 
 
 class Session:

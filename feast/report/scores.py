@@ -2,7 +2,7 @@
 
 _ACCURACIES = {"oa": "Overall accuracy", "macc": "Mean accuracy"}
 HEADLINES = {
-    "scenes": {"miou": "mIoU, official", "miou_present": "mIoU, classes present", **_ACCURACIES},
+    "scenes": {"miou": "mIoU", "miou_present": "mIoU, classes present", **_ACCURACIES},
     "classification": _ACCURACIES,
     "parts": {"instance_miou": "Instance mIoU", "class_miou": "Class mIoU", "oa": "Point accuracy"},
 }

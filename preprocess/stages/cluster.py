@@ -9,6 +9,9 @@ from distributed import Client, LocalCluster
 
 _LOOPBACK = "127.0.0.1"
 _CONFIG = {
+    # By default Dask's workers hand each freed array back to the system, and must fault the next one in.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 29,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,

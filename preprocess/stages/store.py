@@ -23,15 +23,19 @@ class FrameStore:
         self._readers: dict[Path, ShardReader] = {}
 
     def frame(self, frame_id: str, capture: Capture | None = None, view: int = 0) -> Frame:
+        shard = self.shard_of(frame_id)
+        return Frame(frame_id, lambda stage: self._entry(shard, frame_id, stage, view), capture, view)
+
+    def shard_of(self, frame_id: str) -> Shard:
         if frame_id not in self._shards:
             ids = list(self._shards)
             raise InputError(
                 f"the configured splits have no frame {frame_id}; IDs run from {ids[0]} to {ids[-1]}."
             )
-        return Frame(frame_id, lambda stage: self._entry(frame_id, stage, view), capture, view)
+        return self._shards[frame_id]
 
-    def _entry(self, frame_id: str, stage: str, view: int) -> Entry:
-        path = self._shards[frame_id].path(self._cache_root, stage, view)
+    def _entry(self, shard: Shard, frame_id: str, stage: str, view: int) -> Entry:
+        path = shard.path(self._cache_root, stage, view)
         if path not in self._readers:
             if not path.exists():
                 raise BadShardError(f"{stage} is not built for frame {frame_id}", path)

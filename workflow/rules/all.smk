@@ -2,7 +2,7 @@
 
 from snakemake.utils import min_version
 
-from feast.pipeline.session import JOB, POOL_FOLDS, Session, uses_srun
+from feast.pipeline.session import JOB, POOL_FOLDS, Session, srun_tasks
 from feast.pipeline.steps import STATE
 
 min_version("9.13")

@@ -14,7 +14,7 @@ rule evaluate_job:
     threads: session.cores
     params:
         step="evaluate",
-        srun=uses_srun,
+        srun=srun_tasks,
     shell:
         JOB
 
@@ -28,7 +28,7 @@ use rule evaluate_job as evaluate_tta_job with:
         "{run}-{key}/logs/evaluate_tta.log",
     params:
         step="evaluate_tta",
-        srun=uses_srun,
+        srun=srun_tasks,
 
 
 rule pool_folds:

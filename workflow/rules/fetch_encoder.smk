@@ -18,6 +18,6 @@ rule fetch_encoder_job:
     priority: 1  # a failed download shows before any heavy work
     params:
         step="fetch_encoder",
-        srun=uses_srun,
+        srun=srun_tasks,
     shell:
         JOB

@@ -30,6 +30,6 @@ for stage in STAGES:
         threads: session.stage_threads(stage)
         params:
             step=stage,
-            srun=uses_srun,
+            srun=srun_tasks,
         shell:
             JOB

@@ -14,6 +14,6 @@ rule report_job:
     localrule: True
     params:
         step="report",
-        srun=uses_srun,
+        srun=srun_tasks,
     shell:
         JOB

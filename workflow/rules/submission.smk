@@ -14,6 +14,6 @@ rule submission_job:
     threads: session.cores
     params:
         step="submission",
-        srun=uses_srun,
+        srun=srun_tasks,
     shell:
         JOB

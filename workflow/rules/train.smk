@@ -17,6 +17,6 @@ rule train_job:
     threads: session.cores
     params:
         step="train",
-        srun=uses_srun,
+        srun=srun_tasks,
     shell:
         JOB
