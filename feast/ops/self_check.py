@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from feast.ops.backend import Backend
+from feast.ops.groups import group_spread
 from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
 from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
 
@@ -25,6 +26,7 @@ def check_backend(backend: Backend, device: torch.device) -> None:
         "bidirectional_scan with 16 states": scan_case([1, 0, 2101, 67, 67], 80, 16, 3, device),
         "bidirectional_scan with 8 states": scan_case([257, 3], 80, 8, 5, device),
         "submanifold_conv": _conv_case(device),
+        "group_spread": _spread_case(device),
     }
     for (name, case), dtype in product(cases.items(), TOLERANCES):
         compare(name, case, backend, dtype, TOLERANCES[dtype])
@@ -86,3 +88,13 @@ def _conv_case(device: torch.device) -> Case:
         return submanifold_conv(inputs[0], inputs[1], neighbours, backend=backend)
 
     return convolve, [torch.randn(shape, generator=generator).to(device) for shape in shapes]
+
+
+def _spread_case(device: torch.device) -> Case:
+    generator = torch.Generator().manual_seed(0)
+    groups = torch.randint(301, (131, 12), generator=generator).to(device)
+
+    def spread(backend: Backend, inputs: list[Tensor]) -> Tensor:
+        return group_spread(inputs[0], groups, inputs[1], backend=backend)
+
+    return spread, [torch.randn(rows, 35, generator=generator).to(device) for rows in (301, 131)]

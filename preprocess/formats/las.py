@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 _CLASSIFICATION = "classification"
 _FIELDS = (INTENSITY, *COLOUR, "return_number", "number_of_returns", _CLASSIFICATION)
-_UNITS_KEY, _FEET = 3076, (9002, 9003)  # GeoTIFF's codes
+_HORIZONTAL_KEY, _VERTICAL_KEY = 3076, 4099  # GeoTIFF's keys for units
+_METRES_IN = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}  # the metre, the foot and the US survey foot
 
 
 def read_las(path: Path) -> PointFile:
@@ -44,8 +45,9 @@ def read_las(path: Path) -> PointFile:
                 if name not in columns:
                     columns[name] = np.empty(count, values.dtype)
                 columns[name][rows] = values
-    if _is_in_feet(header):
-        _log.warning("%s is in feet, and its coordinates are taken as metres. Reproject it.", path)
+    if (units := _metres_per_unit(header)) != [1, 1, 1]:
+        _log.warning("%s is not in metres: it is converted on reading, and outputs keep its units.", path)
+        xyz *= units
     column = label_column(names, path)
     assert column is not None
     return PointFile(
@@ -91,9 +93,16 @@ def _opened(path: Path) -> Iterator["LasReader"]:
         raise damaged(path, "LAS") from None
 
 
-def _is_in_feet(header: "LasHeader") -> bool:
-    return any(
-        re.search(r'UNIT\["[^"]*(foot|feet)', str(getattr(record, "string", "")), re.IGNORECASE)
-        or any(key.id == _UNITS_KEY and key.value_offset in _FEET for key in getattr(record, "geo_keys", ()))
-        for record in [*header.vlrs, *(header.evlrs or ())]
-    )
+def _metres_per_unit(header: "LasHeader") -> list[float]:
+    """For x, y and z. Heights without a unit of their own have that of x and y."""
+    units: dict[int, float] = {}
+    for record in [*header.vlrs, *(header.evlrs or ())]:
+        for key in getattr(record, "geo_keys", ()):
+            if key.value_offset in _METRES_IN:
+                units.setdefault(key.id, _METRES_IN[key.value_offset])
+        parts = re.split(r"VERT_?CR?S\[", str(getattr(record, "string", "")), maxsplit=1)
+        for key_id, part in zip((_HORIZONTAL_KEY, _VERTICAL_KEY), parts, strict=False):
+            if found := re.findall(r'UNIT\["[^"]*(?:f[eo]{2}t|met)[^"]*",\s*([\d.]+)', part, re.IGNORECASE):
+                units[key_id] = float(found[-1])
+    horizontal = units.get(_HORIZONTAL_KEY, 1.0)
+    return [horizontal, horizontal, units.get(_VERTICAL_KEY, horizontal)]

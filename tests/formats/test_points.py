@@ -38,7 +38,8 @@ def test_real_files_agree_with_another_reader(name, largest, shared_data, tmp_pa
         before, after = laspy.read(source), laspy.read(ours.path)
         fits = largest <= before.point_format.dimension_by_name("classification").max
         np.testing.assert_array_equal(after["classification" if fits else "label"], ours.fields["label"])
-        np.testing.assert_array_equal(before.xyz, ours.xyz)
+        metres = {"autzen_trim.laz": 0.3048, "file_with_both_wkt_and_geotiff_vlrs.las": 1200 / 3937}
+        np.testing.assert_allclose(np.array(before.xyz) * metres.get(name, 1), ours.xyz, rtol=1e-14)
         for field in set(before.point_format.dimension_names) - {"classification" if fits else ""}:
             np.testing.assert_array_equal(after[field], before[field])
         kept = {record.record_data_bytes() for record in after.vlrs}
