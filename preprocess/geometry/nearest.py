@@ -6,7 +6,7 @@ for negative ones would slow such a loop. Boxes and points are measured by the s
 rounding is monotonic, so pruning needs no safety margin.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit, uint64
@@ -20,6 +20,9 @@ CUTOFF_TRIALS = 6
 CUTOFF_SLACK = 1.4  # a point's first trial over the squared distance of the last point's farthest neighbour
 FIRST_REACH = 0.4  # squared reach over the squared diagonal of a box of k points
 REACH_GROWTH = 3.0
+
+# Counting references to the arrays at each call would double the search's time.
+_WITHOUT_COUNTING: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False}
 
 Point = tuple[float, float, float]
 Box = tuple[Point, Point]  # lowest and highest corner
@@ -274,7 +277,7 @@ def _sort_roughly(shortlist: Int32, listed: int, squared: Float64, cutoff: float
         shortlist[uint64(rank)] = unsorted[i]
 
 
-@njit(cache=True, nogil=True)
+@njit(**_WITHOUT_COUNTING)
 def _insert_nearest(
     candidates: _Candidates, shortlist: Int32, listed: int, row: int, best: Float64, neighbours: Int32
 ) -> None:
@@ -286,7 +289,7 @@ def _insert_nearest(
             found = _insert(best, nearest, found, squared, other)
 
 
-@njit(cache=True, nogil=True, forceinline=True)
+@njit(**_WITHOUT_COUNTING, forceinline=True)
 def _insert(best: Float64, nearest: Int32, found: int, squared: float, other: int) -> int:
     """Offer a point to the `found` nearest so far; return how many there are now."""
     k, slot = len(best), found
