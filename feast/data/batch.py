@@ -5,8 +5,11 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import accumulate
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from preprocess.arrays import Array
 
 Record = TypeVar("Record")
 
@@ -54,6 +57,10 @@ class Batch:
     levels: list[Level]  # the finest first
     range_view: RangeView | None
     camera_view: CameraView | None
+
+
+def index_tensor(indices: Array) -> Tensor:
+    return torch.from_numpy(indices.astype(np.int64, copy=False))
 
 
 def to_device(value: Record, device: torch.device) -> Record:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from feast.config.pcm import TRAVERSALS, PcmSettings
-from feast.data.batch import shifted
+from feast.data.batch import index_tensor, shifted
 from preprocess.arrays import Array, Float32, Int32, Int64
 from preprocess.datasets.base import Task
 from preprocess.geometry.canonical import canonical_order
@@ -74,11 +74,11 @@ def point_sample(
             PointLevel(
                 sizes=(len(points),),
                 xyz=torch.from_numpy(points),
-                sampled=_int64(level.sampled),
-                groups=_int64(level.groups),
-                interpolation=_int64(level.interpolation),
+                sampled=index_tensor(level.sampled),
+                groups=index_tensor(level.groups),
+                interpolation=index_tensor(level.interpolation),
                 weights=torch.from_numpy(_interpolation_weights(finer, points, level.interpolation)),
-                orders={name: _int64(by_rank[serialize(cells, name)]) for name in dict.fromkeys(names)},
+                orders={name: index_tensor(by_rank[serialize(cells, name)]) for name in dict.fromkeys(names)},
             )
         )
         finer = points
@@ -87,9 +87,9 @@ def point_sample(
         sizes=(len(xyz),),
         xyz=torch.from_numpy(xyz),
         features=torch.from_numpy(features),
-        classes=_int64(np.ravel(classes)[:1] if task == "classification" else classes),
+        classes=index_tensor(np.ravel(classes)[:1] if task == "classification" else classes),
         categories=torch.tensor([category], dtype=torch.int64),
-        local=_int64(pyramid.local),
+        local=index_tensor(pyramid.local),
         levels=levels,
     )
 
@@ -139,7 +139,3 @@ def _interpolation_weights(fine: Float32, coarse: Float32, rows: Int32) -> Float
     weights = 1 / (np.einsum("nka,nka->nk", offsets, offsets) + np.float32(1e-8))
     weights[:, 1:] *= rows[:, 1:] != rows[:, :1]  # repeats only fill the table
     return weights / weights.sum(axis=1, keepdims=True)
-
-
-def _int64(values: Array) -> Tensor:
-    return torch.from_numpy(values.astype(np.int64))

@@ -10,7 +10,7 @@ from torch import Tensor
 from feast.config.model import FeastSettings
 from feast.config.schema import Config
 from feast.data.augment_images import augment_view
-from feast.data.batch import Batch, CameraView, Level, Pairing, RangeView, pack_cameras
+from feast.data.batch import Batch, CameraView, Level, Pairing, RangeView, index_tensor, pack_cameras
 from feast.data.scene import Scene
 from preprocess.arrays import Array, Float32, Int32, Int64
 from preprocess.geometry.adjacency import adjacency_tables
@@ -51,9 +51,9 @@ def voxel_sample(
         sizes=(len(scene),),
         xyz=torch.from_numpy(scene.xyz),
         features=torch.from_numpy(scene.features),
-        classes=_tensor(scene.classes),
+        classes=index_tensor(scene.classes),
         levels=_levels(indices, config.voxelize.size, model, random),
-        range_view=RangeView(*map(_tensor, cells)) if cells else None,
+        range_view=RangeView(*map(index_tensor, cells)) if cells else None,
         camera_view=_cameras(scene, indices, cells[1] if cells else None, config, model, random)
         if model.camera
         else None,
@@ -95,17 +95,19 @@ def _levels(
     levels, finer = [], indices.xyz
     for number, (level, table) in enumerate(zip(indices.voxels.levels, indices.tables, strict=True)):
         orders: dict[str, Tensor] = {
-            name: _tensor(indices.orders[name][number]) for name in model.cached_orders
+            name: index_tensor(indices.orders[name][number]) for name in model.cached_orders
         }
         if "random" in model.orders:
-            orders["random"] = _tensor((random or np.random.default_rng(len(table))).permutation(len(table)))
+            orders["random"] = index_tensor(
+                (random or np.random.default_rng(len(table))).permutation(len(table))
+            )
         offsets = transformed(
             finer - level.centroids.take(level.from_finer, axis=0), indices.to_scene / (edge * 2**number)
         )
         levels.append(
             Level(
                 (len(table),),
-                _tensor(level.from_finer),
+                index_tensor(level.from_finer),
                 torch.from_numpy(offsets),
                 torch.from_numpy(table),
                 orders,
@@ -190,8 +192,4 @@ def _range_pairing(match: RegionMatch, cell_to_point: Int64, first_cell: int) ->
 
 def _pairing(match: RegionMatch, items: Array, slots: Array) -> Pairing:
     around = windows(match.regions, match.grid, wrap=False)
-    return Pairing(*map(_tensor, (match.regions[match.central], slots, items, around)))
-
-
-def _tensor(indices: Array) -> Tensor:
-    return torch.from_numpy(indices.astype(np.int64, copy=False))
+    return Pairing(*map(index_tensor, (match.regions[match.central], slots, items, around)))

@@ -15,7 +15,6 @@ from feast.pipeline.image_encoder import EncoderSource, locate_encoder
 from preprocess.cache.inventory import read_raw
 from preprocess.cache.keys import content_digest, key_of, source_digest
 from preprocess.datasets.base import Dataset, RawFrame
-from preprocess.datasets.catalogue import open_dataset
 from preprocess.errors import InputError
 from preprocess.stages.build import ShardTask, shard_tasks
 from preprocess.stages.catalogue import STAGES, with_sources
@@ -48,7 +47,7 @@ class Plan:
 
     @cached_property
     def dataset(self) -> Dataset:
-        return open_dataset(self.config.dataset, self.config.cache.root)
+        return self.config.source
 
     @property
     def run_folder(self) -> Path:
@@ -154,7 +153,7 @@ def needed_stages(config: Config) -> list[str]:
 
 
 def _plan_data(config: Config, splits: Sequence[str]) -> dict[str, Any]:
-    dataset = open_dataset(config.dataset, config.cache.root)
+    dataset = config.source
     survey = dataset.survey(splits, needs_images=config.uses_camera)
     ids = {split: [frame.id for frame in members] for split, members in survey.splits.items()}
     frames = (frame for members in survey.splits.values() for frame in members)
