@@ -1,8 +1,8 @@
 """Settings of Point Cloud Mamba, and the widths that they select."""
 
 from dataclasses import dataclass, replace
-from itertools import islice, repeat
-from typing import Annotated, Literal
+from itertools import cycle, islice
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -11,8 +11,9 @@ from preprocess.geometry.pyramid import PyramidShape
 from preprocess.settings import Settings
 
 # By layer. A Consistent Traverse variant is named by its axes, the fastest first.
-TRAVERSALS = ("xyz", "xzy", "yxz", "yzx", "zxy", "zyx")
-ORDERS = (*TRAVERSALS, "hilbert", "z", "z-trans")
+PointOrder = Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx", "hilbert", "z", "z-trans"]
+ORDERS: tuple[PointOrder, ...] = get_args(PointOrder)
+TRAVERSALS = ORDERS[:6]
 
 _LAYERS = {"pcm": (1, 2, 2, 4), "pcm-tiny": (1, 1, 2, 2)}
 _RATIOS = {"classification": (1, 2, 2, 2), "parts": (2, 2, 2, 2), "scenes": (4, 4, 2, 2)}
@@ -65,8 +66,11 @@ class PcmSettings(Settings):
     """Add a linear map of the coordinates before each Mamba layer."""
     dela: bool = False
     """Put four DeLA blocks before the network."""
-    serialization: Literal["traverse", "z"] = "traverse"
-    """`traverse`: by layer, six Consistent Traverse variants, Hilbert, Z and Z-trans. `z`: Z-order only."""
+    serialization: Literal["traverse", "z"] | Annotated[tuple[PointOrder, ...], Field(min_length=1)] = (
+        "traverse"
+    )
+    """The layers' orders, repeated as needed. `traverse` is `[xyz, xzy, yxz, yzx, zxy, zyx, hilbert, z,
+    z-trans]`, and `z` is `[z]`."""
 
     def pyramid_shape(self, task: Task) -> PyramidShape:
         return PyramidShape(
@@ -85,5 +89,6 @@ class PcmSettings(Settings):
 
     def stage_orders(self) -> list[tuple[str, ...]]:
         """For each stage, the order that each of its Mamba layers scans."""
-        orders = iter(ORDERS) if self.serialization == "traverse" else repeat("z")
+        named = self.serialization
+        orders = cycle(ORDERS if named == "traverse" else [named] if isinstance(named, str) else named)
         return [tuple(islice(orders, layers)) for layers in _LAYERS[self.name]]

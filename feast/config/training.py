@@ -113,6 +113,8 @@ class TrainSettings(Settings):
     """Seeds the weights, the order of frames and the augmentation. A list makes a run for each."""
     validate_every: PositiveInt = 1
     """Epochs between validations. The last epoch is always validated."""
+    keep: Literal["best", "last"] = "best"
+    """The epoch whose weights the run keeps. Always the last where the held-out split is a test split."""
     checkpoint_activations: bool = False
     """Recompute each block in the backward pass: less memory, more time, the same weights."""
     save_minutes: NonNegativeFloat = 10.0

@@ -41,10 +41,7 @@ _TRAINING_MEMORY = (
 
 
 def train(plan: Plan, threads: int) -> dict[str, Any]:
-    """Write model.safetensors, and return the run's summary.
-
-    The weights are the best on validation, or the last where the held-out split is the benchmark's test.
-    """
+    """Write model.safetensors, and return the run's summary."""
     run, epochs = plan.run_folder, plan.config.train.epochs
     trainer = Trainer(plan, threads)
     if not trainer.runtime.ranks.leads:
@@ -54,7 +51,7 @@ def train(plan: Plan, threads: int) -> dict[str, Any]:
     for which in ("last", "best"):
         remove_drafts(checkpoints.checkpoint_path(run, which))
     trainer.fit()
-    state, kept = trainer.progress, "best" if plan.dataset.has_validation else "last"
+    state, kept = trainer.progress, "best" if trainer.keeps_best else "last"
     checkpoints.export_weights(checkpoints.checkpoint_path(run, kept), run / "model.safetensors")
     return {
         "format_version": checkpoints.FORMAT_VERSION,
@@ -110,6 +107,9 @@ def new_model(plan: Plan) -> Network:
 class Trainer:
     def __init__(self, plan: Plan, threads: int) -> None:
         self.plan, self.settings = plan, plan.config.train
+        self.keeps_best = (
+            self.settings.keep == "best" and plan.dataset.has_validation
+        )  # never on a test split
         self.runtime = start_runtime(plan.config, threads)
         self.schedule = Schedule(plan.splits["train"], self.settings, self.runtime.ranks)
         self.model = new_model(plan).to(self.runtime.device)
@@ -225,7 +225,7 @@ class Trainer:
         state.epochs.append({"epoch": epoch, **record})
         state.epoch_sums = {}
         # Best before last: a stop between the two repeats this epoch and loses nothing.
-        if validating and self.plan.dataset.has_validation and record["miou"] >= best:
+        if validating and self.keeps_best and record["miou"] >= best:
             state.best_epoch = epoch
             self._save("best")
         if validating:

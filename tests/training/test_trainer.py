@@ -20,6 +20,14 @@ def last_weights(plan):
     return load_model(checkpoint_path(plan.run_folder, "last")).state_dict()
 
 
+def test_the_last_epoch_is_kept_on_request(folder):
+    plan = built(folder, train={"epochs": 3, "keep": "last"})
+    summary = train(plan, threads=1)
+    assert (summary["kept"], summary["kept_epoch"]) == ("last", 3)
+    kept = load_model(plan.run_folder / "model.safetensors").state_dict()
+    torch.testing.assert_close(kept, last_weights(plan), atol=0, rtol=0)
+
+
 def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
     plan = built(folder, train={"epochs": 8, "lr": 0.01, "validate_every": 3})
     shutil.rmtree(folder / "raw")
