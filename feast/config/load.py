@@ -32,8 +32,11 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return values
 
 
-def resolve_configs(written: Mapping[str, Any]) -> list[Config]:
-    """A config for each preset, seed and fold. Each starts afresh from its own preset."""
+def resolve_configs(written: Mapping[str, Any], *, seeds: int = 1) -> list[Config]:
+    """A config for each preset, seed and fold. Each starts afresh from its own preset.
+
+    A `train.seed` that is not a list is the first of so many `seeds`.
+    """
     if "preset" not in written:
         stray = get_close_matches("preset", map(str, written), n=1)
         hint = f" (is {stray[0]} meant to be?)" if stray else ""
@@ -48,8 +51,15 @@ def resolve_configs(written: Mapping[str, Any]) -> list[Config]:
             if isinstance(values.get(section), Mapping) and key in values[section]:
                 choices = _one_or_many(f"{section}.{key}", values[section][key])
                 variants = [merged(variant, {section: {key: one}}) for variant in variants for one in choices]
-        configs += map(validate, variants)
+        for config in map(validate, variants):
+            listed = isinstance(values.get("train", {}).get("seed"), list)
+            later = range(config.train.seed + 1, config.train.seed + (1 if listed else seeds))
+            configs += [config, *(varied(config, {"train": {"seed": seed}}) for seed in later)]
     return configs
+
+
+def varied(config: Config, overrides: Mapping[str, Any]) -> Config:
+    return validate(merged(config.model_dump(mode="json"), overrides))
 
 
 def read_run_config(run: Path) -> Config:

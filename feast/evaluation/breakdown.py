@@ -51,7 +51,7 @@ class ByDistance:
 
 class ByCamera:
     def __init__(self, dataset: Dataset) -> None:
-        self._on, self._off, self._outside = (Scorer(dataset) for _ in range(3))
+        self._on, self._off, self._outside, self._all_off = (Scorer(dataset) for _ in range(4))
 
     def add(self, one: Labelled) -> None:
         assert one.without_camera is not None
@@ -61,11 +61,13 @@ class ByCamera:
         self._on.add(one.truth[seen], one.predicted[seen])
         self._off.add(one.truth[seen], one.without_camera[seen])
         self._outside.add(one.truth[~seen], one.predicted[~seen])
+        self._all_off.add(one.truth, one.without_camera)  # the scan carries images to unseen points too
 
     def scores(self) -> dict[str, Any]:
         return {
             "in_camera_view": {"camera_on": self._on.scores(), "camera_off": self._off.scores()},
             "outside_camera_view": self._outside.scores(),
+            "without_images": self._all_off.scores(),
         }
 
 

@@ -22,10 +22,10 @@ def training_reasons(plan: Plan) -> list[str]:
         return ["this run is not finished"]
     wanted = plan.config.model_dump(mode="json")
     earlier = plan.config.results.root.glob(f"{plan.config.preset}-*/config.yaml")
-    differences = [list(_differences(read_yaml(path), wanted)) for path in earlier]
-    if not differences:
+    changes = [list(differences(read_yaml(path), wanted)) for path in earlier]
+    if not changes:
         return ["this preset has no run yet"]
-    return min(differences, key=len) or ["the data or the model's code changed"]
+    return min(changes, key=len) or ["the data or the model's code changed"]
 
 
 def _shard_reasons(task: ShardTask) -> list[str]:
@@ -42,7 +42,7 @@ def _shard_reasons(task: ShardTask) -> list[str]:
 
 def _against(built: Mapping[str, Any], task: ShardTask) -> list[str]:
     wanted = task.provenance()
-    reasons = list(_differences(built["settings"], wanted["settings"], f"{task.stage}."))
+    reasons = list(differences(built["settings"], wanted["settings"], f"{task.stage}."))
     reasons += [
         f"{name} changed" for name, key in wanted["sources"].items() if built["sources"].get(name) != key
     ]
@@ -53,9 +53,9 @@ def _against(built: Mapping[str, Any], task: ShardTask) -> list[str]:
     return reasons or [f"raw files of shard {task.shard.name}, or how they are read, changed"]
 
 
-def _differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in new.items():
         if isinstance(value, Mapping) and isinstance(old.get(key), Mapping):
-            yield from _differences(old[key], value, f"{prefix}{key}.")
+            yield from differences(old[key], value, f"{prefix}{key}.")
         elif old.get(key) != value:
             yield f"{prefix}{key}: {old.get(key)} -> {value}"

@@ -13,6 +13,7 @@ from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
 
 from feast.config.load import resolve_configs
+from feast.pipeline.ablations import Study, plan_studies
 from feast.pipeline.claims import record_claim
 from feast.pipeline.plan import Plan, make_plan, plan_submission
 from feast.pipeline.steps import (
@@ -40,6 +41,7 @@ _LOGGED = " 2>&1 | tee -a -- {log:q}"
 JOB = f"trap '' TERM; {_PYTHON} -m feast.pipeline.job {{params.step}} {{wildcards.key}} {{threads}}"
 JOB += " {params.srun} -- {output:q}" + _LOGGED
 POOL_FOLDS = _PYTHON + " -m feast.evaluation.folds {output:q} {input:q}" + _LOGGED
+TABULATE = _PYTHON + " -m feast.report.ablations {params.studies:q}"
 
 
 def srun_tasks(wildcards: Any, resources: Any) -> int:
@@ -79,6 +81,13 @@ class Session:
         for archive in archives if self._executing else ():
             point_link(archive.output.with_name("submission.zip"), archive.output)
         return _outputs(archives)
+
+    def ablation_scores(self, _: Any) -> list[str]:
+        self._note_request(moves_latest=False)
+        return _outputs(step for step in self._variant_steps if step.name == "evaluate")
+
+    def frozen_studies(self, _: Any) -> str:
+        return str(self._frozen_text(json.dumps([study.outline for study in self._studies])))
 
     def fold_metrics(self, wildcards: Any) -> list[str]:
         return list(map(str, self._pooled[Path(f"{wildcards.runs}-folds/metrics.json")]))
@@ -132,6 +141,21 @@ class Session:
             archives.append(steps[-1])
         return archives
 
+    @cached_property
+    def _studies(self) -> list[Study]:
+        """Likewise the ablations."""
+        with _as_workflow_error():
+            return plan_studies(self._written)
+
+    @cached_property
+    def _variant_steps(self) -> list[Step]:
+        found = []
+        for plan in (plan for study in self._studies for plan in study.plans):
+            found += (steps := self._adopt(plan_steps(plan)))
+            if self._executing:
+                record_claim(plan, steps)
+        return found
+
     @property
     def _executing(self) -> bool:
         return self._workflow.executor_plugin is not None and not self._workflow.dryrun
@@ -169,11 +193,14 @@ class Session:
 
     def _freeze(self, plan: Plan) -> Path:
         if id(plan) not in self._frozen:
-            text = plan.to_json()
-            self._frozen[id(plan)] = path = STATE / "plans" / f"{content_digest(text.encode())}.json"
-            if not path.exists():
-                write_text(path, text)
+            self._frozen[id(plan)] = self._frozen_text(plan.to_json())
         return self._frozen[id(plan)]
+
+    def _frozen_text(self, text: str) -> Path:
+        path = STATE / "plans" / f"{content_digest(text.encode())}.json"
+        if self._executing and not path.exists():
+            write_text(path, text)
+        return path
 
     def _is_forced(self, name: str) -> bool:
         asked = self._workflow.dag_settings

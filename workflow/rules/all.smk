@@ -2,7 +2,7 @@
 
 from snakemake.utils import min_version
 
-from feast.pipeline.session import JOB, POOL_FOLDS, Session, srun_tasks
+from feast.pipeline.session import JOB, POOL_FOLDS, TABULATE, Session, srun_tasks
 from feast.pipeline.steps import STATE
 
 min_version("9.13")
@@ -26,3 +26,4 @@ include: "train.smk"
 include: "evaluate.smk"
 include: "report.smk"
 include: "submission.smk"
+include: "ablate.smk"
