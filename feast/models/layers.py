@@ -12,6 +12,10 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from feast.ops.backend import Backend
+from feast.ops.batch_norm import BatchNorm, moments
+from feast.ops.buffers import suits_kernels
+from feast.ops.linear import linear
+from feast.ops.simd import LANES
 from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
 
 
@@ -45,23 +49,57 @@ def full_precision(rows: Tensor) -> torch.autocast:
     return torch.autocast("cuda" if rows.is_cuda else "cpu", enabled=False)
 
 
-class RowNorm(nn.BatchNorm1d):
-    """Batch norm that also takes a single row, as the coarsest level of a tiny cloud can be."""
-
+class RowLinear(nn.Linear):
     def forward(self, rows: Tensor) -> Tensor:
-        if self.training and len(rows) < 2:
-            return functional.batch_norm(
+        return linear(rows, self.weight, self.bias)
+
+
+class RowNorm(nn.BatchNorm1d):
+    """Batch norm, then a residual and ReLU if asked. It takes a single row too, as a tiny cloud can give."""
+
+    def __init__(self, width: int, *, affine: bool = True, relu: bool = False) -> None:
+        super().__init__(width, affine=affine)
+        self.relu = relu
+
+    def forward(self, rows: Tensor, residual: Tensor | None = None) -> Tensor:
+        learning, added = self.training and len(rows) > 1, [] if residual is None else [residual]
+        fits = all(part.shape == (len(rows), self.num_features) for part in (rows, *added))
+        if self.affine and fits and self.num_features >= LANES and suits_kernels(rows, self.weight, *added):
+            mean, variance = self._learn(rows) if learning else (self.running_mean, self.running_var)
+            assert variance is not None
+            inverse_std = (variance + self.eps).rsqrt()
+            return BatchNorm.apply(
+                rows, self.weight, self.bias, residual, mean, inverse_std, learning, self.relu
+            )
+        if learning:
+            rows = super().forward(rows)
+        else:
+            rows = functional.batch_norm(
                 rows, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
             )
-        return super().forward(rows)
+        if residual is not None:
+            rows = residual + rows
+        return rows.relu_() if self.relu else rows
+
+    def _learn(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows' mean and variance, which also move the running ones as PyTorch's would."""
+        assert self.running_mean is not None and self.running_var is not None
+        assert self.num_batches_tracked is not None
+        mean, variance = moments(rows)
+        batches = int(self.num_batches_tracked.add_(1))
+        share = 1 / batches if self.momentum is None else self.momentum
+        self.running_mean.lerp_(mean, share)
+        self.running_var.lerp_(variance * (len(rows) / (len(rows) - 1)), share)
+        return mean, variance
 
 
 def norm_relu(width: int) -> nn.Sequential:
-    return nn.Sequential(RowNorm(width), nn.ReLU(inplace=True))
+    # Checkpoints name layers by position, so the ReLU's place stays taken.
+    return nn.Sequential(RowNorm(width, relu=True), nn.Identity())
 
 
 def dense(in_width: int, out_width: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(in_width, out_width, bias=False), *norm_relu(out_width))
+    return nn.Sequential(RowLinear(in_width, out_width, bias=False), *norm_relu(out_width))
 
 
 class SparseConv(nn.Module):
@@ -69,10 +107,12 @@ class SparseConv(nn.Module):
         super().__init__()
         bound = 1 / math.sqrt(27 * width)
         self.weight = nn.Parameter(torch.empty(27, width, width).uniform_(-bound, bound))
-        self.norm = RowNorm(width)
+        self.norm = RowNorm(width, relu=True)
 
-    def forward(self, rows: Tensor, table: NeighbourTable, backend: Backend) -> Tensor:
-        return self.norm(submanifold_conv(rows, self.weight, table, backend=backend))
+    def forward(
+        self, rows: Tensor, table: NeighbourTable, backend: Backend, residual: Tensor | None = None
+    ) -> Tensor:
+        return self.norm(submanifold_conv(rows, self.weight, table, backend=backend), residual)
 
 
 class SparseResidual(nn.Module):
@@ -81,5 +121,4 @@ class SparseResidual(nn.Module):
         self.first, self.second = SparseConv(width), SparseConv(width)
 
     def forward(self, rows: Tensor, table: NeighbourTable, backend: Backend) -> Tensor:
-        hidden = self.first(rows, table, backend).relu_()
-        return (rows + self.second(hidden, table, backend)).relu_()
+        return self.second(self.first(rows, table, backend), table, backend, residual=rows)

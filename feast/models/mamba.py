@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from feast.ops.backend import Backend
+from feast.ops.gate import gated
+from feast.ops.linear import linear
 from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
 
 _EXPANSION, _CONV_TAPS = 2, 4
@@ -59,8 +60,8 @@ class BidirectionalMamba(nn.Module):
 
     def forward(self, rows: Tensor, route: Route, backend: Backend) -> Tensor:
         # Two products, so that each half is contiguous.
-        values, gate = (functional.linear(rows, half) for half in self.in_proj.weight.chunk(2))
+        values, gate = (linear(rows, half) for half in self.in_proj.weight.chunk(2))
         scanned = bidirectional_scan(
             values, route.rows, route.offsets, self.ahead.weights(), self.behind.weights(), backend=backend
         )
-        return functional.linear(scanned * functional.silu(gate), self.out_proj.weight / route.visits)
+        return linear(gated(scanned, gate), self.out_proj.weight / route.visits)

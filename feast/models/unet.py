@@ -8,12 +8,16 @@ from torch import Tensor, nn
 
 from feast.config.model import SIZES, FeastSettings
 from feast.data.batch import Level
-from feast.models.layers import Execution, SparseResidual, norm_relu
+from feast.models.layers import Execution, RowLinear, SparseResidual, norm_relu
 from feast.models.mamba import BidirectionalMamba
 from feast.models.ordering import plan_route
 from feast.ops.backend import Backend
+from feast.ops.linear import linear
+from feast.ops.rms_norm import rms_norm
 from feast.ops.rows import gather_rows, mean_rows
 from feast.ops.sparse_conv import NeighbourTable
+
+_RMS_EPS = 1e-5
 
 
 class FeastBlock(nn.Module):
@@ -23,14 +27,15 @@ class FeastBlock(nn.Module):
         super().__init__()
         self.orders = settings.orders
         self.local = SparseResidual(width)
-        self.norm = nn.RMSNorm(width, eps=1e-5)
+        self.norm = nn.RMSNorm(width, eps=_RMS_EPS)
         self.mixer = BidirectionalMamba(width, SIZES[settings.size].state)
         self.drop_path = DropPath(settings.drop_path)
 
     def forward(self, rows: Tensor, level: Level, table: NeighbourTable, backend: Backend) -> Tensor:
         rows = self.local(rows, table, backend)
         route = plan_route(rows, level, self.orders)
-        return rows + self.drop_path(self.mixer(self.norm(rows.float()), route, backend))
+        normed = rms_norm(rows.float(), self.norm.weight, _RMS_EPS)
+        return rows + self.drop_path(self.mixer(normed, route, backend))
 
 
 class Coarsen(nn.Module):
@@ -38,11 +43,11 @@ class Coarsen(nn.Module):
 
     def __init__(self, fine: int, coarse: int) -> None:
         super().__init__()
-        self.features, self.offsets = nn.Linear(fine, coarse, bias=False), nn.Linear(3, coarse, bias=False)
+        self.features, self.offsets = RowLinear(fine, coarse, bias=False), RowLinear(3, coarse, bias=False)
         self.activate = norm_relu(coarse)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
-        children = self.activate(self.features(rows).addmm(coarse.finer_offsets, self.offsets.weight.T))
+        children = self.activate(linear(coarse.finer_offsets, self.offsets.weight, self.features(rows)))
         return mean_rows(children, coarse.from_finer, len(coarse.adjacent))
 
 
@@ -52,14 +57,14 @@ class Refine(nn.Module):
     def __init__(self, coarse: int, fine: int, out_width: int) -> None:
         super().__init__()
         self.coarse, self.skip = (
-            nn.Linear(coarse, out_width, bias=False),
-            nn.Linear(fine, out_width, bias=False),
+            RowLinear(coarse, out_width, bias=False),
+            RowLinear(fine, out_width, bias=False),
         )
         self.activate = norm_relu(out_width)
 
     def forward(self, rows: Tensor, skip: Tensor, coarse: Level) -> Tensor:
         return self.activate(
-            gather_rows(self.coarse(rows), coarse.from_finer).addmm(skip, self.skip.weight.T)
+            linear(skip, self.skip.weight, gather_rows(self.coarse(rows), coarse.from_finer))
         )
 
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -16,9 +17,15 @@ def whole_vectors(width: int) -> int:
     return width + -width % LANES
 
 
-def pad_columns(tensor: Tensor) -> Tensor:
-    """Append zeros to each row, up to a whole number of vectors."""
-    missing = -tensor.shape[-1] % LANES
+def suits_kernels(rows: Tensor, *others: Tensor) -> bool:
+    """Whether these are a matrix with something in it and its operands, in plain float32 on the CPU."""
+    plain = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in (rows, *others))
+    return plain and rows.ndim == 2 and rows.numel() > 0 and not torch.is_autocast_enabled("cpu")
+
+
+def pad_columns(tensor: Tensor, multiple: int = LANES) -> Tensor:
+    """Append zeros to each row, by default up to a whole number of vectors."""
+    missing = -tensor.shape[-1] % multiple
     return functional.pad(tensor, (0, missing)) if missing else tensor
 
 

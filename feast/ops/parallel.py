@@ -16,6 +16,12 @@ from feast.ops.backend import set_threads
 
 _Callback = ctypes.CFUNCTYPE(None)
 _compiled: set[Callable[..., None]] = set()
+_BLOCK_ROWS = 4096
+
+
+def row_blocks(rows: torch.Tensor) -> list[slice]:
+    """A task's rows. They ignore the thread count, and so do sums taken block by block."""
+    return [slice(start, start + _BLOCK_ROWS) for start in range(0, len(rows), _BLOCK_ROWS)]
 
 
 def run_tasks(work: Callable[..., None], tasks: Iterable[tuple[Any, ...]]) -> None:

@@ -12,10 +12,10 @@ from feast.ops.buffers import as_array, pad_columns, whole_vectors, zeros
 from feast.ops.parallel import run_tasks
 from feast.ops.simd import kernel
 from feast.ops.simd_matmul import add_product
+from feast.ops.simd_outer import TILE_ROWS, add_outer_products
 from preprocess.arrays import Float32, Int32, Int64
 
 _BLOCK_ROWS = 512  # in Z-order a block's rows and their neighbours stay in cache from tap to tap
-_PAIRS_AT_ONCE = 96  # the depth of one product in the weights' gradient, for the L1 cache
 _TASK_PRODUCTS = 2**21  # rows x Cin x Cout that repay starting a task
 _MOST_SHARES = 8  # partial sums of the weights' gradient
 
@@ -84,8 +84,8 @@ def _weight_gradient(features: Tensor, d_output: Tensor, pairs: Pairs) -> Tensor
     (rows, inputs), outputs, taps = features.shape, d_output.shape[1], pairs.bounds.shape[1] - 1
     # The shares depend on sizes alone, not on the thread count, and together are smaller than d_output.
     parts = _split(pairs, min(rows // max(taps * inputs, 8 * _BLOCK_ROWS), _MOST_SHARES))
-    shares = zeros(len(parts), taps, inputs, whole_vectors(outputs))
-    shared = as_array(features), as_array(pad_columns(d_output)), np.arange(inputs, dtype=np.int32)
+    shared = as_array(pad_columns(features, TILE_ROWS)), as_array(pad_columns(d_output))
+    shares = zeros(len(parts), taps, shared[0].shape[1], shared[1].shape[1])
     groups = min(max(rows * inputs * outputs // (_TASK_PRODUCTS * len(parts)), 1), taps)
     tasks = [
         (part, taps * group // groups, taps * (group + 1) // groups, *shared, share)
@@ -93,7 +93,7 @@ def _weight_gradient(features: Tensor, d_output: Tensor, pairs: Pairs) -> Tensor
         for group in range(groups)
     ]
     run_tasks(_correlate_blocks, tasks)
-    return torch.from_numpy((shares.sum(axis=0) if len(shares) > 1 else shares[0])[:, :, :outputs])
+    return torch.from_numpy((shares.sum(axis=0) if len(shares) > 1 else shares[0])[:, :inputs, :outputs])
 
 
 def _split(pairs: Pairs, parts: int) -> list[Pairs]:
@@ -120,13 +120,10 @@ def _correlate_blocks(
     stop_tap: int,
     features: Float32,
     d_output: Float32,
-    channels: Int32,
     d_weight: Float32,
 ) -> None:
     for block in range(len(pairs.bounds)):
         for tap in range(first_tap, stop_tap):
-            end = pairs.bounds[block, tap + 1]
-            for start in range(pairs.bounds[block, tap], end, _PAIRS_AT_ONCE):
-                stop = min(start + _PAIRS_AT_ONCE, end)
-                sources, targets = pairs.sources[start:stop], pairs.targets[start:stop]
-                add_product(d_weight[tap], channels, features.T, channels, sources, d_output, targets)
+            start, stop = pairs.bounds[block, tap], pairs.bounds[block, tap + 1]
+            sources, targets = pairs.sources[start:stop], pairs.targets[start:stop]
+            add_outer_products(d_weight[tap], features, sources, d_output, targets)

@@ -7,6 +7,7 @@ from torch.nn import functional
 from feast.config.model import LossSettings
 from feast.data.batch import to_device
 from feast.models.prediction import Prediction
+from feast.ops.lovasz import lovasz_slopes
 
 _AUXILIARY_FIRST, _AUXILIARY_DECAY = 0.25, 0.003  # DeLA's schedule
 _FOCAL_ALPHA = 0.25
@@ -71,11 +72,4 @@ def _poly_focal(logits: Tensor, classes: Tensor) -> Tensor:
 def lovasz_softmax(probabilities: Tensor, truth: Tensor) -> Tensor:
     """Mean over classes of the Lovász extension of 1 - IoU. Both are [classes present, N]."""
     errors = (truth.to(probabilities.dtype) - probabilities).abs()
-    with torch.no_grad():
-        order = errors.argsort(dim=1, descending=True, stable=True)
-        hits = truth.gather(1, order).cumsum(dim=1).double()
-        total, taken = hits[:, -1:], torch.arange(1, truth.shape[1] + 1, device=truth.device)
-        jaccard = taken / (total + taken - hits)
-        slopes = torch.diff(functional.pad(jaccard, (1, 0)), dim=1).to(errors.dtype)
-        slopes = torch.empty_like(slopes).scatter_(1, order, slopes)
-    return (errors * slopes).sum() / max(len(truth), 1)
+    return (errors * lovasz_slopes(errors, truth)).sum() / max(len(truth), 1)
