@@ -22,11 +22,12 @@ def augment_view(
     width, height = np.minimum(settings.image_crop or scaled, scaled)
     left, top = random.integers(scaled[0] - width + 1), scaled[1] - height
     image = image[top:, left : left + width]
-    pixels = (links.pixels * (scaled / size) - (left, top)).astype(np.float32)
-    inside = ((pixels >= 0) & (pixels < (width, height))).all(axis=1)
-    links = replace(links, pixels=pixels).take(inside)
+    u = (links.pixels[:, 0] * (scaled[0] / size[0]) - left).astype(np.float32)
+    v = (links.pixels[:, 1] * (scaled[1] / size[1]) - top).astype(np.float32)
+    inside = (u >= 0) & (u < width) & (v >= 0) & (v < height)
+    links = replace(links, pixels=np.column_stack([u, v])).take(inside)
     if random.random() < settings.image_flip:
-        image = image[:, ::-1]
+        image = np.asarray(cv2.flip(image, 1), np.uint8)
         # To the centre of the mirrored pixel: width - u would put a point on a pixel's edge in the next one.
         links.pixels[:, 0] = width - 0.5 - np.floor(links.pixels[:, 0])
     return _jitter_colours(np.ascontiguousarray(image), settings.colour_jitter, random), links

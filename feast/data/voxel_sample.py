@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,9 +16,10 @@ from feast.data.scene import Scene
 from preprocess.arrays import Array, Float32, Int32, Int64
 from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.correspondences import Links, RegionMatch, match_regions, windows
+from preprocess.geometry.curves import sorted_with_rows
 from preprocess.geometry.nearest import nearest_in
 from preprocess.geometry.views import transformed, view_matrix
-from preprocess.geometry.voxels import Voxels, voxelize
+from preprocess.geometry.voxels import Voxels, centroid_offsets, voxelize
 from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.neighbors import NEIGHBORS
@@ -33,7 +35,6 @@ class _Indices:
     xyz: Float32  # the points as they were voxelized
     to_scene: Array  # [3, 3] from that frame to the scene's
     voxels: Voxels
-    tables: list[Int32]
     orders: dict[str, list[Int32]]
     nearest: Callable[[Array], Int32]
 
@@ -67,10 +68,12 @@ def _cached(
     if model.cached_orders:
         stored = frame.load(SERIALIZE)
         orders = stored.read(start=int(random.integers(stored.starts)) if random else 0)
-    neighbours, to_scene = frame.load(NEIGHBORS), view_matrix(frame.view).T @ moved_by
-    return _Indices(
-        viewed_xyz(frame), to_scene, frame.load(VOXELIZE), neighbours.tables, orders, neighbours.nearest
-    )
+
+    def nearest(rows: Array) -> Int32:
+        return frame.load(NEIGHBORS).nearest(rows)
+
+    to_scene = view_matrix(frame.view).T @ moved_by
+    return _Indices(viewed_xyz(frame), to_scene, frame.load(VOXELIZE), orders, nearest)
 
 
 def _rebuilt(
@@ -86,14 +89,14 @@ def _rebuilt(
     def nearest(rows: Array) -> Int32:
         return nearest_in(centroids, centroids[rows], config.neighbors.k + 1)[:, 1:]
 
-    return _Indices(scene.xyz, np.eye(3), voxels, adjacency_tables(voxels), orders, nearest)
+    return _Indices(scene.xyz, np.eye(3), voxels, orders, nearest)
 
 
 def _levels(
     indices: _Indices, edge: float, model: FeastSettings, random: np.random.Generator | None
 ) -> list[Level]:
-    levels, finer = [], indices.xyz
-    for number, (level, table) in enumerate(zip(indices.voxels.levels, indices.tables, strict=True)):
+    levels, finer, tables = [], indices.xyz, adjacency_tables(indices.voxels)
+    for number, (level, table) in enumerate(zip(indices.voxels.levels, tables, strict=True)):
         orders: dict[str, Tensor] = {
             name: index_tensor(indices.orders[name][number]) for name in model.cached_orders
         }
@@ -101,9 +104,7 @@ def _levels(
             orders["random"] = index_tensor(
                 (random or np.random.default_rng(len(table))).permutation(len(table))
             )
-        offsets = transformed(
-            finer - level.centroids.take(level.from_finer, axis=0), indices.to_scene / (edge * 2**number)
-        )
+        offsets = transformed(centroid_offsets(finer, level), indices.to_scene / (edge * 2**number))
         levels.append(
             Level(
                 (len(table),),
@@ -121,13 +122,22 @@ def _range_cells(scene: Scene) -> tuple[Int64, Int64]:
     """Each point's cell and each cell's point, with a range image for each of the scene's frames."""
     point_to_cell, images = np.empty(len(scene), np.int64), []
     for number, frame in enumerate(scene.frames):
-        image, points = frame.load(RANGE_IMAGES), np.flatnonzero(scene.source == number)
-        point_to_cell[points] = image.point_to_cell[scene.rows[points]] + number * image.cell_to_point.size
-        # The extra last place answers for an empty cell. Of a point's pasted copies, any may fill its cell.
-        in_scene = np.full(len(image.point_to_cell) + 1, -1)
-        in_scene[scene.rows[points]] = points
-        images.append(in_scene[image.cell_to_point])
+        image = frame.load(RANGE_IMAGES)
+        cells = image.point_to_cell + number * image.cell_to_point.size
+        places = _place_frame(scene.source, scene.rows, number, cells, point_to_cell)
+        images.append(places.take(image.cell_to_point))
     return point_to_cell, np.stack(images)
+
+
+@numba.njit(cache=True, nogil=True)
+def _place_frame(source: Int64, rows: Int64, frame: int, cells: Int32, point_to_cell: Int64) -> Int64:
+    """Fill in the cells of one frame's points, and return each of its rows' point in the scene, or -1."""
+    # The extra last place answers for an empty cell. Of a point's pasted copies, any may fill its cell.
+    places = np.full(len(cells) + 1, -1)
+    for point, row in enumerate(rows):
+        if source[point] == frame:
+            point_to_cell[point], places[row] = cells[row], point
+    return places
 
 
 def _cameras(
@@ -169,17 +179,18 @@ def _cameras(
 
 def _relinked(links: Links, frame_points: int, rows: Int64, points: Int64, point_to_voxel: Int32) -> Links:
     """A frame's links for the scene's `points`, which are its `rows`; still the nearest first."""
-    link_of_row = np.full(frame_points, -1)
+    link_of_row = np.full(frame_points, -1, np.int32)
     link_of_row[links.point] = np.arange(len(links.point))
-    found = link_of_row[rows]
+    found = link_of_row.take(rows)
     linked = np.flatnonzero(found >= 0)
-    linked = linked[np.argsort(found[linked], kind="stable")]
-    return replace(
-        links.take(found[linked]), point=points[linked].astype(np.int32), voxel=point_to_voxel[points[linked]]
-    )
+    kept, order = sorted_with_rows(found[linked].astype(np.int64))
+    points = points[linked.take(order)]
+    return replace(links.take(kept), point=points.astype(np.int32), voxel=point_to_voxel[points])
 
 
 def _rescaled(pixels: Float32, size: tuple[int, ...], new_size: tuple[int, ...]) -> Float32:
+    if size == new_size:
+        return pixels
     last = np.nextafter(np.array(new_size, np.float32), 0)
     return np.minimum(pixels * np.divide(new_size, size, dtype=np.float32), last)
 

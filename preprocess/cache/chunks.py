@@ -10,11 +10,13 @@ import numpy as np
 from numcodecs import blosc
 
 from preprocess.arrays import Array
+from preprocess.cache.entry import Codec
 
 FORMAT_VERSION = 1
 CHECKSUM_BYTES = 4
 INDEX_DTYPE = np.dtype("<u8")  # a shard file ends with the offset and length of each chunk
-_COMPRESSOR, _LEVEL, _BLOCK_BYTES = "zstd", 1, 1 << 20
+_LEVELS: dict[Codec, int] = {"lz4": 9, "zstd": 1}
+_BLOCK_BYTES = 1 << 20
 
 blosc.use_threads = False  # its shared thread pool takes a global lock and does not survive a fork
 
@@ -25,13 +27,13 @@ def chunk_rows(row_bytes: int) -> int:
 
 
 def array_metadata(
-    shape: tuple[int, ...], dtype: np.dtype, chunk: tuple[int, ...], chunks: int
+    shape: tuple[int, ...], dtype: np.dtype, chunk: tuple[int, ...], chunks: int, codec: Codec
 ) -> dict[str, Any]:
     """zarr.json of an array held in one shard file. Chunks are stored column by column."""
     little_endian = {"name": "bytes", "configuration": {"endian": "little"}}
     compression = {
-        "cname": _COMPRESSOR,
-        "clevel": _LEVEL,
+        "cname": codec,
+        "clevel": _LEVELS[codec],
         "shuffle": "shuffle",
         "typesize": dtype.itemsize,
         "blocksize": _BLOCK_BYTES,
@@ -63,11 +65,11 @@ def data_file_name(dimensions: int) -> str:
     return "c" + ".0" * dimensions
 
 
-def encode_chunk(columns: Array) -> bytes:
+def encode_chunk(columns: Array, codec: Codec) -> bytes:
     compressed = blosc.compress(
         columns.reshape(-1).view(np.uint8),
-        _COMPRESSOR.encode(),
-        _LEVEL,
+        codec.encode(),
+        _LEVELS[codec],
         blosc.SHUFFLE,
         _BLOCK_BYTES,
         columns.itemsize,
@@ -76,6 +78,7 @@ def encode_chunk(columns: Array) -> bytes:
 
 
 def decode_chunk(stored: bytes, columns: Array) -> None:
+    """A chunk names its own codec."""
     blosc.decompress(verified(stored), columns.reshape(-1).view(np.uint8))
 
 

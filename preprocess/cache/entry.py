@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from preprocess.arrays import Array
+
+Codec = Literal["lz4", "zstd"]
 
 
 @dataclass(frozen=True)
 class ArraySpec:
     dimensions: tuple[str, ...]  # frames are concatenated along the first
     description: str
+    codec: Codec = "lz4"  # zstd is smaller, and two to four times slower to read
 
 
 class Entry(Protocol):

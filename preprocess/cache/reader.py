@@ -14,6 +14,8 @@ from preprocess.arrays import Array
 from preprocess.cache import chunks
 from preprocess.errors import BadShardError, InputError
 
+_SHORT_ROW = 4
+
 
 class ShardReader:
     def __init__(self, path: Path) -> None:
@@ -89,8 +91,17 @@ class _ArrayReader:
             chunks.decode_chunk(stored[offset - base : offset - base + length], chunk.T)
             top = number * self.rows
             low, high = max(start, top), min(stop, top + self.rows)
-            rows[low - start : high - start] = chunk[low - top : high - top]
+            _copy_rows(chunk[low - top : high - top], rows[low - start : high - start])
         return rows
+
+
+def _copy_rows(source: Array, target: Array) -> None:
+    """NumPy would run its inner loop along a row, which is slow for short ones."""
+    if source.ndim == 2 and source.shape[1] <= _SHORT_ROW:
+        for column in range(source.shape[1]):
+            target[:, column] = source[:, column]
+    else:
+        target[...] = source
 
 
 @contextmanager

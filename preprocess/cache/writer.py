@@ -34,18 +34,18 @@ def write_shard(
                 if name not in writers:
                     (draft / name).mkdir()
                     file = files.enter_context((draft / name / chunks.data_file_name(rows.ndim)).open("wb"))
-                    writers[name] = _ArrayWriter(file, rows)
+                    writers[name] = _ArrayWriter(file, specs[name], rows)
                 writers[name].append(rows)
         for name, writer in writers.items():
-            (draft / name / "zarr.json").write_text(json.dumps(writer.finish(specs[name])))
+            (draft / name / "zarr.json").write_text(json.dumps(writer.finish()))
         attributes = {"format_version": chunks.FORMAT_VERSION, **provenance, "frames": frames, "facts": facts}
         group = {"zarr_format": 3, "node_type": "group", "attributes": attributes}
         (draft / "zarr.json").write_text(json.dumps(group))
 
 
 class _ArrayWriter:
-    def __init__(self, file: BinaryIO, like: Array) -> None:
-        self.file = file
+    def __init__(self, file: BinaryIO, spec: ArraySpec, like: Array) -> None:
+        self.file, self.spec = file, spec
         self.row_shape = like.shape[1:]
         chunk_row = [max(side, 1) for side in self.row_shape]  # Zarr has no chunks without columns
         self.rows = chunks.chunk_rows(like.itemsize * int(np.prod(chunk_row)))
@@ -66,20 +66,21 @@ class _ArrayWriter:
             if self.filled == self.rows:
                 self._write_chunk()
 
-    def finish(self, spec: ArraySpec) -> dict[str, Any]:
+    def finish(self) -> dict[str, Any]:
         """End the file, and return the array's metadata."""
         while self.filled or len(self.index) * self.rows < max(self.offsets[-1], 1):
             self.pending[self.filled :] = 0
             self._write_chunk()
         self.file.write(chunks.with_checksum(np.array(self.index, chunks.INDEX_DTYPE).tobytes()))
         shape = (self.offsets[-1], *self.row_shape)
-        return chunks.array_metadata(shape, self.pending.dtype, self.pending.shape, len(self.index)) | {
+        chunk, spec = self.pending, self.spec
+        return chunks.array_metadata(shape, chunk.dtype, chunk.shape, len(self.index), spec.codec) | {
             "dimension_names": spec.dimensions,
             "attributes": {"description": spec.description, "offsets": self.offsets},
         }
 
     def _write_chunk(self) -> None:
-        stored = chunks.encode_chunk(self.pending.T)
+        stored = chunks.encode_chunk(self.pending.T, self.spec.codec)
         self.index.append((self.file.tell(), len(stored)))
         self.file.write(stored)
         self.filled = 0

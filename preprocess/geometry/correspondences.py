@@ -22,7 +22,10 @@ class Links:
     visible: Bool  # [M] false where a nearer surface hides the point from the camera
 
     def take(self, rows: Array | slice) -> "Links":
-        return Links(**{name: values[rows] for name, values in vars(self).items()})
+        if isinstance(rows, slice):
+            return Links(**{name: values[rows] for name, values in vars(self).items()})
+        places = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Links(**{name: values.take(places, axis=0) for name, values in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,10 @@ def match_regions(items: Int32, links: Links, size: Sequence[int], stride: int) 
     rows = np.flatnonzero(links.visible & (items >= 0))
     rows = rows[first_occurrences(items[rows])]
     down, across = -(-size[1] // stride), -(-size[0] // stride)
-    column, row = (links.pixels[rows].astype(np.int64) // stride).T
+    pixels = links.pixels.take(rows, axis=0)
+    column, row = (pixels.astype(np.int64) // stride).T
     regions = row * across + column
-    return RegionMatch(items[rows], links.pixels[rows], regions, first_occurrences(regions), (down, across))
+    return RegionMatch(items[rows], pixels, regions, first_occurrences(regions), (down, across))
 
 
 def first_occurrences(values: Array) -> Int64:
@@ -68,12 +72,24 @@ def first_occurrences(values: Array) -> Int64:
 
 def windows(cells: Array, grid: tuple[int, int], *, wrap: bool) -> Int64:
     """The 3x3 cells [N, 9] around each cell of a grid, -1 outside it. Column 4 is the cell itself."""
-    row, column = np.divmod(cells.astype(np.int64), grid[1])
-    rows, columns = row[:, None] + np.repeat([-1, 0, 1], 3), column[:, None] + np.tile([-1, 0, 1], 3)
-    if wrap:
-        columns %= grid[1]
-    inside = (rows >= 0) & (rows < grid[0]) & (columns >= 0) & (columns < grid[1])
-    return np.where(inside, rows * grid[1] + columns, -1)
+    return _windows(cells.astype(np.int64), int(grid[0]), int(grid[1]), wrap)
+
+
+@numba.njit(cache=True, nogil=True)
+def _windows(cells: Int64, height: int, width: int, wrap: bool) -> Int64:
+    around = np.empty((len(cells), 9), np.int64)
+    for place, cell in enumerate(cells):
+        middle_row, middle_column = divmod(cell, width)
+        for across in range(3):
+            column = middle_column + across - 1
+            if not 0 <= column < width:
+                column = column % width if wrap else -1
+            for down in range(3):
+                row = middle_row + down - 1
+                around[place, 3 * down + across] = (
+                    row * width + column if 0 <= row < height and column >= 0 else -1
+                )
+    return around
 
 
 @numba.njit(cache=True, nogil=True)

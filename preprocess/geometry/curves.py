@@ -3,7 +3,7 @@
 from typing import Literal
 
 import numpy as np
-from numba import njit
+from numba import njit, uint64
 
 from preprocess.arrays import Array, Int32, Int64
 
@@ -14,7 +14,7 @@ BITS_PER_AXIS = 21  # three of them fill an int64 without its sign
 
 def z_order_keys(cells: Array) -> Int64:
     """Interleave the bits of cells [N, 3] in [0, 2**21), x highest: `key >> 3` is the key of `cell >> 1`."""
-    return _interleave(_checked_cells(cells))
+    return _interleave(_checked_columns(cells))
 
 
 def z_order_cells(keys: Int64) -> Int32:
@@ -24,13 +24,13 @@ def z_order_cells(keys: Int64) -> Int32:
 
 def hilbert_keys(cells: Array) -> Int64:
     """Position of cells [N, 3] in [0, 2**21) along the Hilbert curve of the least cube that holds them."""
-    cells = _checked_cells(cells)
-    return _interleave(_hilbert_transpose(cells, int(cells.max(initial=0)).bit_length()))
+    columns = _checked_columns(cells)
+    return _interleave(_hilbert_transpose(columns, int(columns.max(initial=0)).bit_length()))
 
 
 def serpentine_keys(cells: Array) -> Int64:
     """Position of cells [N, 3] in [0, 2**21) along the serpentine through their box, x the fastest axis."""
-    x, y, z = _checked_cells(cells).T.astype(np.int64)
+    x, y, z = _checked_columns(cells).astype(np.int64)
     row_length, rows = x.max(initial=0) + 1, y.max(initial=0) + 1
     return _snake(_snake(x, y, row_length), z, row_length * rows)
 
@@ -42,16 +42,33 @@ def curve_order(cells: Array, curve: Curve) -> Int32:
         raise ValueError(f"unknown curve {curve!r}; choose from {', '.join(keys_along)}")
     if len(cells) == 0:
         return np.empty(0, np.int32)
-    keys = keys_along[curve](cells - cells.min(axis=0).astype(np.int64))
-    return np.argsort(keys, kind="stable").astype(np.int32)
+    columns = np.array(cells.T, np.promote_types(cells.dtype, np.int64), order="C")
+    columns -= columns.min(axis=1, keepdims=True)
+    return sorted_with_rows(keys_along[curve](columns.T))[1]
 
 
-def _checked_cells(cells: Array) -> Int32:
+def sorted_with_rows(keys: Int64) -> tuple[Int64, Int32]:
+    """Non-negative keys in ascending order, and the row that each came from. Equal keys keep their order."""
+    row_bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + row_bits > 63:
+        rows = np.argsort(keys, kind="stable").astype(np.int32)
+        return keys[rows], rows
+    # Sorting keys with their rows in the low bits is several times quicker than an argsort.
+    packed = keys << row_bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    rows = packed.astype(np.int32) & (1 << row_bits) - 1
+    packed >>= row_bits
+    return packed, rows
+
+
+def _checked_columns(cells: Array) -> Int32:
+    """[3, N], the layout in which loops over cells vectorise."""
     if cells.ndim != 2 or cells.shape[1] != 3 or not np.issubdtype(cells.dtype, np.integer):
         raise ValueError(f"cells must be integers of shape [N, 3], not {cells.dtype} {cells.shape}")
     if cells.size and (cells.min() < 0 or cells.max() >= 1 << BITS_PER_AXIS):
         raise ValueError(f"cells must lie in [0, 2**{BITS_PER_AXIS}), not {cells.min()} to {cells.max()}")
-    return np.ascontiguousarray(cells, dtype=np.int32)
+    return np.ascontiguousarray(cells.T, dtype=np.int32)
 
 
 def _snake(along: Int64, row: Int64, row_length: int) -> Int64:
@@ -78,28 +95,30 @@ def _gather_bits(value: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _interleave(cells: Int32) -> Int64:
-    keys = np.empty(len(cells), np.int64)
-    for i in range(len(cells)):
-        keys[i] = _spread_bits(cells[i, 0]) << 2 | _spread_bits(cells[i, 1]) << 1 | _spread_bits(cells[i, 2])
+def _interleave(columns: Int32) -> Int64:
+    x, y, z = columns[0], columns[1], columns[2]
+    keys = np.empty(len(x), np.int64)
+    for i in range(len(x)):
+        keys[i] = _spread_bits(x[i]) << 2 | _spread_bits(y[i]) << 1 | _spread_bits(z[i])
     return keys
 
 
 @njit(cache=True, nogil=True)
 def _deinterleave(keys: Int64) -> Int32:
-    cells = np.empty((len(keys), 3), np.int32)
+    cells = np.empty(3 * len(keys), np.int32)
     for i in range(len(keys)):
+        key = keys[i]
         for axis in range(3):
-            cells[i, axis] = _gather_bits(keys[i] >> (2 - axis))
-    return cells
+            cells[uint64(3 * i + axis)] = _gather_bits(key >> (2 - axis))
+    return cells.reshape(-1, 3)
 
 
 @njit(cache=True, nogil=True)
-def _hilbert_transpose(cells: Int32, bits: int) -> Int32:
+def _hilbert_transpose(columns: Int32, bits: int) -> Int32:
     """Skilling's transform: three words a cell whose interleaved bits are its Hilbert key."""
-    words = np.empty((len(cells), 3), np.int32)
-    for i in range(len(cells)):
-        x, y, z = cells[i, 0], cells[i, 1], cells[i, 2]
+    words = np.empty_like(columns)
+    for i in range(columns.shape[1]):
+        x, y, z = columns[0, i], columns[1, i], columns[2, i]
         for bit in range(bits - 1, 0, -1):
             x, _ = _reflect_or_exchange(x, x, bit)
             x, y = _reflect_or_exchange(x, y, bit)
@@ -109,7 +128,7 @@ def _hilbert_transpose(cells: Int32, bits: int) -> Int32:
         parity = z >> 1
         for shift in (1, 2, 4, 8, 16):
             parity ^= parity >> shift
-        words[i, 0], words[i, 1], words[i, 2] = x ^ parity, y ^ parity, z ^ parity
+        words[0, i], words[1, i], words[2, i] = x ^ parity, y ^ parity, z ^ parity
     return words
 
 

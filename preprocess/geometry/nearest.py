@@ -76,6 +76,13 @@ def nearest_in(points: Float32, queries: Float32, k: int) -> Int32:
     return neighbours
 
 
+def sorted_by_distance(points: Float32, rows: Int64, others: Int32) -> Int32:
+    """`others` [len(rows), k] of the points at `rows`, in the order that `nearest_neighbours` gives them."""
+    neighbours = np.full_like(others, -1)
+    _sort_others(points, rows, others, neighbours)
+    return neighbours
+
+
 def check_points(name: str, points: Float32) -> None:
     if points.shape[1:] != (3,) or points.dtype != np.float32:
         raise ValueError(f"{name} must be float32 [N, 3], not {points.dtype} {points.shape}")
@@ -300,6 +307,19 @@ def _insert(best: Float64, nearest: Int32, found: int, squared: float, other: in
     if slot < k:
         best[slot], nearest[slot] = squared, other
     return min(found + 1, k)
+
+
+@njit(cache=True, nogil=True)
+def _sort_others(points: Float32, rows: Int64, others: Int32, neighbours: Int32) -> None:
+    best = np.empty(others.shape[1])
+    for place, row in enumerate(rows):
+        found, nearest = 0, neighbours[place]
+        for other in others[place]:
+            if other >= 0:
+                squared = 0.0
+                for axis in range(3):
+                    squared += (np.float64(points[other, axis]) - points[row, axis]) ** 2
+                found = _insert(best, nearest, found, squared, other)
 
 
 @njit(cache=True, nogil=True)

@@ -2,6 +2,7 @@
 
 import numba
 import numpy as np
+from numba import uint64
 
 from preprocess.arrays import Array, Float32, Float64
 
@@ -20,14 +21,17 @@ def view_matrix(view: int) -> Float64:
 
 def transformed(vectors: Array, matrix: Array) -> Float32:
     """vectors @ matrix, without BLAS, whose rounding depends on the machine and whose threads are its own."""
-    return _product(np.ascontiguousarray(vectors, np.float32), np.ascontiguousarray(matrix, np.float64))
+    flat = np.ascontiguousarray(vectors, np.float32).ravel()
+    return _product(flat, tuple(np.asarray(matrix, np.float64).ravel().tolist())).reshape(-1, 3)
 
 
 @numba.njit(cache=True, nogil=True)
-def _product(vectors: Float32, matrix: Float64) -> Float32:
+def _product(vectors: Float32, matrix: tuple[float, ...]) -> Float32:
+    """Both are flat, and the indices unsigned, so that the loop vectorises."""
     result = np.empty_like(vectors)
-    for row in range(len(vectors)):
-        x, y, z = vectors[row, 0], vectors[row, 1], vectors[row, 2]
-        for axis in range(3):
-            result[row, axis] = x * matrix[0, axis] + y * matrix[1, axis] + z * matrix[2, axis]
+    for row in range(len(vectors) // 3):
+        x, y, z = vectors[uint64(3 * row)], vectors[uint64(3 * row + 1)], vectors[uint64(3 * row + 2)]
+        result[uint64(3 * row)] = x * matrix[0] + y * matrix[3] + z * matrix[6]
+        result[uint64(3 * row + 1)] = x * matrix[1] + y * matrix[4] + z * matrix[7]
+        result[uint64(3 * row + 2)] = x * matrix[2] + y * matrix[5] + z * matrix[8]
     return result

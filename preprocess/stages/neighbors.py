@@ -1,4 +1,4 @@
-"""Convolution tables at every level, and the nearest voxels at the finest. Both are stored as row steps."""
+"""Each finest voxel's nearest others. Convolution tables are built faster than they could be read."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,11 +7,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from preprocess.arrays import Array, Float32, Int32
+from preprocess.arrays import Array, Int32
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
-from preprocess.geometry.adjacency import adjacency_tables, fold_table, unfold_table
-from preprocess.geometry.nearest import nearest_neighbours
-from preprocess.geometry.voxels import split_levels
+from preprocess.geometry.adjacency import adjacency_tables
+from preprocess.geometry.nearest import nearest_neighbours, sorted_by_distance
+from preprocess.geometry.voxels import Voxels
 from preprocess.settings import Settings
 from preprocess.stages.base import Frame, Stage
 from preprocess.stages.ingest import INGEST
@@ -26,27 +26,20 @@ class NeighborSettings(Settings):
 @dataclass(frozen=True)
 class Neighbours:
     entry: Entry
-    centroids: Float32  # of the finest voxels
+    voxels: Voxels
 
     @cached_property
     def tables(self) -> list[Int32]:
         """[V, 27] a level"""
-        return [
-            unfold_table(half)
-            for half in split_levels(self.entry.read("adjacent"), self.entry.facts["voxels"])
-        ]
+        return adjacency_tables(self.voxels)
 
     def nearest(self, voxels: Array) -> Int32:
         """[len(voxels), k] other finest voxels, the nearest first; -1 where the cloud has too few."""
-        gaps = self._gaps[voxels]
-        others = np.where(gaps == 0, -1, voxels[:, None] + gaps.cumsum(axis=1))
-        offsets = self.centroids.take(others, axis=0) - self.centroids[voxels, None].astype(np.float64)
-        distances = np.where(others < 0, np.inf, np.square(offsets).sum(axis=2))
-        return np.take_along_axis(others, distances.argsort(axis=1, kind="stable"), axis=1).astype(np.int32)
-
-    @cached_property
-    def _gaps(self) -> Int32:
-        return self.entry.read("nearest")
+        # What one camera sees is a short stretch of the Z-order, so only that is read.
+        first, last = (int(voxels.min()), int(voxels.max())) if len(voxels) else (0, -1)
+        gaps = self.entry.read("nearest", first, last + 1).take(voxels - first, axis=0)
+        others = np.where(gaps == 0, -1, voxels[:, None] + gaps.cumsum(axis=1)).astype(np.int32)
+        return sorted_by_distance(self.voxels.levels[0].centroids, voxels.astype(np.int64), others)
 
 
 def _as_gaps(nearest: Int32) -> Int32:
@@ -58,30 +51,22 @@ def _as_gaps(nearest: Int32) -> Int32:
 
 
 def _compute(frame: Frame, settings: NeighborSettings) -> NewEntry:
-    voxels = frame.load(VOXELIZE)
-    nearest = nearest_neighbours(voxels.levels[0].centroids, settings.k)
-    arrays = {
-        "adjacent": np.concatenate([fold_table(table) for table in adjacency_tables(voxels)]),
-        "nearest": _as_gaps(nearest),
-    }
-    return NewEntry(arrays, {"voxels": voxels.sizes.tolist()})
+    nearest = nearest_neighbours(frame.load(VOXELIZE).levels[0].centroids, settings.k)
+    return NewEntry({"nearest": _as_gaps(nearest)})
 
 
 NEIGHBORS = Stage(
     name="neighbors",
-    version=1,
+    version=2,
     reads=(INGEST, VOXELIZE),
     arrays={
-        "adjacent": ArraySpec(
-            ("level_voxel", "tap"),
-            "neighbour's row minus own row, 0 if none, for taps 14 to 26 of (dx+1)*9 + (dy+1)*3 + (dz+1); "
-            "level after level, as facts.voxels counts them",
-        ),
         "nearest": ArraySpec(
-            ("voxel", "neighbour"), "the k nearest other voxels, ascending: own row + cumsum; 0 is none"
+            ("voxel", "neighbour"),
+            "the k nearest other voxels, ascending: own row + cumsum; 0 is none",
+            "zstd",
         ),
     },
     compute=_compute,
-    decode=lambda entry, frame: Neighbours(entry, frame.load(VOXELIZE).levels[0].centroids),
+    decode=lambda entry, frame: Neighbours(entry, frame.load(VOXELIZE)),
     per_view=True,
 )

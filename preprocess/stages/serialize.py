@@ -58,10 +58,10 @@ def first_voxel(level: VoxelLevel, start: int) -> int:
 
 
 def level_orders(level: VoxelLevel, names: tuple[CachedOrder, ...], start: int) -> Int32:
-    first = first_voxel(level, start)
     columns = []
     for name in names:
         if name == "nearest" or name == "next_nearest":
+            first = first_voxel(level, start)
             columns.append(
                 spatial_order(level.centroids, level.counts, first, rank=1 if name == "nearest" else 2)
             )

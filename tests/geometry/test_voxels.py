@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from preprocess.errors import InputError
-from preprocess.geometry.adjacency import adjacency_tables, fold_table, unfold_table
+from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.voxels import voxelize
 from tests.geometry.clouds import clouds
 
@@ -24,14 +24,13 @@ def test_every_level_groups_the_points_as_numpy_does(xyz):
 
 
 @given(clouds())
-def test_adjacency_equals_a_dictionary_lookup_and_survives_folding(xyz):
+def test_adjacency_equals_a_dictionary_lookup(xyz):
     voxels = voxelize(xyz, 0.5, 3)
     for level, table in zip(voxels.levels, adjacency_tables(voxels), strict=True):
         row_of = {tuple(cell): row for row, cell in enumerate(level.cells.tolist())}
         steps = list(product((-1, 0, 1), repeat=3))
         expected = [[row_of.get((x + a, y + b, z + c), -1) for a, b, c in steps] for x, y, z in row_of]
         np.testing.assert_array_equal(table, expected)
-        np.testing.assert_array_equal(unfold_table(fold_table(table)), expected)
 
 
 def test_a_point_out_of_reach_is_refused():

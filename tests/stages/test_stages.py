@@ -16,7 +16,7 @@ PINNED = {
     "voxelize": (1, "0be8ef62bd6297be"),
     "range_images": (1, "b9fbc61a468a2cb5"),
     "correspondences": (1, "b61e8a5ceab9b2b7"),
-    "neighbors": (1, "14766a1bfb301aef"),
+    "neighbors": (2, "1512697cb72b0ef5"),
     "serialize": (1, "f95fecc2d09b7e8b"),
     "sampling": (1, "c9380a89dc45fc1d"),
 }
