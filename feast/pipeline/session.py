@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
 
 from feast.config.load import resolve_configs
-from feast.pipeline.ablations import Study, plan_studies
 from feast.pipeline.claims import record_claim
 from feast.pipeline.plan import Plan, make_plan, plan_submission
 from feast.pipeline.steps import (
@@ -32,6 +31,9 @@ from preprocess.cache.keys import content_digest
 from preprocess.errors import InputError
 from preprocess.files import point_link, write_text
 from preprocess.stages.catalogue import STAGES
+
+if TYPE_CHECKING:
+    from feast.pipeline.ablations import Study
 
 _CLUSTER_THREADS = 8
 # -P keeps the working folder, which may hold a user's own preprocess.py, off the import path.
@@ -142,8 +144,10 @@ class Session:
         return archives
 
     @cached_property
-    def _studies(self) -> list[Study]:
+    def _studies(self) -> list["Study"]:
         """Likewise the ablations."""
+        from feast.pipeline.ablations import plan_studies
+
         with _as_workflow_error():
             return plan_studies(self._written)
 

@@ -6,10 +6,11 @@ import pytest
 
 from feast.cli.gc import unused_entries
 from feast.cli.init import init_folder
+from feast.evaluation.evaluate import evaluate
 from feast.pipeline.ablations import plan_studies
-from feast.pipeline.job import run_step
-from feast.pipeline.steps import RUN_OUTPUTS, needed, plan_steps
+from feast.pipeline.steps import needed, plan_steps
 from feast.report.ablations import tabulate
+from feast.training.trainer import train
 from preprocess.errors import InputError
 from tests.formats.objects import write_scanobjectnn
 from tests.tiny import build_stages, plan_of, settings
@@ -97,8 +98,9 @@ def test_ablate_finishes_what_is_missing_and_always_prints(folder):
     (study,) = plan_studies(written)
     for plan in study.plans:  # in this process, which spares 23 starts of PyTorch
         build_stages(plan)
-        for step in ("train",) if plan is study.plans[-1] else ("train", "evaluate"):
-            run_step(step, plan, 1, plan.run_folder / RUN_OUTPUTS[step], forced=False)
+        (plan.run_folder / "training.json").write_text(json.dumps(train(plan, threads=1)))
+        if plan is not study.plans[-1]:
+            (plan.run_folder / "metrics.json").write_text(json.dumps(evaluate(plan, threads=1)))
 
     assert jobs(snakemake(folder, "ablate", "--set-threads", "evaluate_job=1")) == {"evaluate"}
     (page,) = folder.glob("results/ablations/*.md")
