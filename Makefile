@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+ROOT := ../shared/data/semantickitti
 OPEN3D_LIBRARIES := libusb-1.0-0 libegl1 libgl1
 
-.PHONY: demo test lint install
+.PHONY: demo test lint bench install
 
 # The demo ignores config.yaml, which may describe your own data by now.
 demo: install
@@ -16,6 +17,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# make bench ROOT=/data/kitti ONLY='scan cache'
+bench: install
+	@$(BIN)/python -m benchmarks "$(patsubst ~/%,$(HOME)/%,$(ROOT))" $(if $(ONLY),--only $(ONLY))
 
 install: .venv/installed .venv/open3d-loads
 

@@ -1,14 +1,15 @@
-"""The occlusion test against ray-cast truth, and on real roads: python -m benchmarks.occlusion KITTI_ROOT"""
+"""The occlusion test against ray-cast truth, and on real roads."""
 
-import argparse
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
+from benchmarks.table import Table
 from benchmarks.timing import median_seconds
 from preprocess.arrays import Bool, Float32
 from preprocess.datasets.demo import rig
@@ -23,6 +24,7 @@ from preprocess.geometry.projection import Camera, Projection, project
 # The constants of the occlusion test were chosen on other streets than these.
 HELD_OUT_SEEDS = range(2000, 2040)
 _FRAMES = (0, 3)
+_MOST_REAL_SCANS = 200
 _SURFACE_TOLERANCE = 0.001  # metres; a ray ends on the point's own surface, give or take rounding
 
 
@@ -89,19 +91,24 @@ def real_scans(root: Path) -> Iterator[tuple[Float32, Camera, Bool]]:
             yield xyz, camera, np.fromfile(path, np.uint32) & 0xFFFF == Label.ROAD
 
 
-def _report_ray_cast() -> None:
-    print(f"{'sensors':10}{'camera':10}{'hidden':>8}{'rejected':>10}{'kept':>8}")
+def _against_ray_casts() -> Table:
+    rows = []
     for sensors_name, sensors in SENSORS.items():
         for position_name, position in CAMERA_POSITIONS.items():
             views = list(ray_cast_views(sensors, position, HELD_OUT_SEEDS))
             hidden = np.mean(~np.concatenate([view.visible for view in views]))
-            rejected, kept = rejected_and_kept(views)
-            print(f"{sensors_name:10}{position_name:10}{hidden:8.1%}{rejected:10.1%}{kept:8.1%}")
+            shares = (hidden, *rejected_and_kept(views))
+            rows.append([sensors_name, position_name, *(f"{share:.1%}" for share in shares)])
+    return Table(
+        f"Occlusion: ray-cast truth on {len(HELD_OUT_SEEDS)} simulated streets",
+        ["sensors", "camera", "hidden", "hidden points rejected", "visible points kept"],
+        rows,
+    )
 
 
-def _report_real(root: Path) -> None:
+def _on_real_roads(root: Path) -> Table:
     kept, road_kept, seconds = [], [], []
-    for xyz, camera, road in real_scans(root):
+    for xyz, camera, road in islice(real_scans(root), _MOST_REAL_SCANS):
         projection = project(xyz, camera)
         visible = visible_points(projection, camera)
         seconds.append(median_seconds(partial(visible_points, projection, camera), repeats=1))
@@ -110,13 +117,13 @@ def _report_real(root: Path) -> None:
     if not kept:
         raise SystemExit(f"{root} has no labelled scan with an image under dataset/sequences.")
     worst = min(scan.mean() for scan in road_kept if len(scan))
-    print(f"{len(kept)} real scans, {np.median(seconds) * 1e3:.1f} ms each")
-    print(f"points in view kept: {np.concatenate(kept).mean():.2%}")
-    print(f"road in view kept: {np.concatenate(road_kept).mean():.2%} (worst scan {worst:.2%})")
+    shares = (np.concatenate(kept).mean(), np.concatenate(road_kept).mean(), worst)
+    return Table(
+        f"Occlusion: {len(kept)} real scans",
+        ["time a scan", "points in view kept", "road in view kept", "road kept in the worst scan"],
+        [[f"{np.median(seconds) * 1e3:.1f} ms", *(f"{share:.2%}" for share in shares)]],
+    )
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kitti_root", type=Path)
-    _report_real(parser.parse_args().kitti_root)
-    _report_ray_cast()
+def measure(root: Path) -> list[Table]:
+    return [_on_real_roads(root), _against_ray_casts()]

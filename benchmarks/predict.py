@@ -1,47 +1,62 @@
 """`feast-mamba predict` on a large cloud: copies of one real scan, side by side, in map coordinates."""
 
-import argparse
 import math
-import resource
-import subprocess
-import sys
 import tempfile
-import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
+import yaml
+
+from benchmarks.table import Table
+from benchmarks.timing import run_command
+from feast.cli.init import init_folder
 
 SPACING, ORIGIN = 100.0, (500_000.0, 5_400_000.0, 300.0)
 
 
 def write_cloud(path: Path, scan: Path, count: int) -> None:
     points = np.fromfile(scan, np.float32).reshape(-1, 4)
-    cloud = np.lib.format.open_memmap(path, "w+", np.float64, (count, 4))
     across = math.isqrt(count // len(points)) + 1
-    for copy, start in enumerate(range(0, count, len(points))):
-        shift = np.array([*ORIGIN, 0]) + SPACING * np.array([*divmod(copy, across), 0, 0])
-        cloud[start : start + len(points)] = (points + shift)[: count - start]
-    cloud.flush()
+    # Streamed, since a child's peak memory starts at its parent's.
+    with path.open("wb") as file:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (count, 4)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for copy, start in enumerate(range(0, count, len(points))):
+            shift = np.array([*ORIGIN, 0]) + SPACING * np.array([*divmod(copy, across), 0, 0])
+            (points + shift)[: count - start].tofile(file)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("scan", type=Path, help="a KITTI .bin")
-    parser.add_argument("--millions", type=int, nargs="+", default=[5, 50], help="ascending")
-    arguments = parser.parse_args()
-    for millions in arguments.millions:
-        with tempfile.TemporaryDirectory() as folder:
-            write_cloud(cloud := Path(folder) / "cloud.npy", arguments.scan, millions * 10**6)
-            command = [Path(sys.executable).with_name("feast-mamba"), "predict", arguments.run, cloud]
-            start = time.perf_counter()
-            subprocess.run([*command, "--out", Path(folder) / "out"], check=True, capture_output=True)
-            seconds, peak = (
-                time.perf_counter() - start,
-                resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss,
-            )
-            print(f"{millions} million points: {seconds:.0f} s, {peak / 1e6:.1f} GB")
+def train_one_step(folder: Path, root: Path, scan: Path) -> Path:
+    """The time that labelling takes does not depend on what the weights have learnt."""
+    frame = f"{scan.parents[1].name}/{scan.stem}"
+    written = {
+        "preset": "semantickitti-feast-points",
+        "dataset": {"root": str(root), "splits": {"train": frame, "val": frame}, "images": False},
+        "voxelize": {"size": 0.2, "levels": 4},
+        "model": {"size": "small"},
+        "augment": {"enabled": False},
+        "train": {"epochs": 1},
+        "ops": {"device": "cpu"},
+    }
+    with redirect_stdout(None):  # its advice is for users
+        init_folder(folder)
+    (folder / "config.yaml").write_text(yaml.safe_dump(written))
+    run_command(folder, "snakemake", "--cores", "1", "train")
+    return (folder / "results/latest").resolve()
 
 
-if __name__ == "__main__":
-    main()
+def measure(root: Path, millions: int = 5) -> list[Table]:
+    scan = min(root.glob("dataset/sequences/*/velodyne/*.bin"))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        run = train_one_step(folder, root.absolute(), scan)
+        write_cloud(folder / "cloud.npy", scan, millions * 10**6)
+        seconds, peak = run_command(folder, "feast-mamba", "predict", str(run), "cloud.npy", "--out", "out")
+    return [
+        Table(
+            "`feast-mamba predict`: points only, `small`, 20 cm voxels",
+            ["points", "time", "peak memory"],
+            [[f"{millions} million", f"{seconds:.0f} s", f"{peak:.1f} GB"]],
+        )
+    ]

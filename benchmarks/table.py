@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from feast.report.markdown import markdown_table
+
 
 @dataclass(frozen=True)
 class Table:
@@ -10,5 +12,4 @@ class Table:
     rows: list[list[str]]
 
     def __str__(self) -> str:
-        lines = [self.columns, ["---"] * len(self.columns), *self.rows]
-        return f"### {self.title}\n\n" + "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+        return markdown_table(self.title, self.columns, self.rows)
