@@ -23,6 +23,8 @@ class CacheSettings(Settings):
     """Where the cache goes. Working folders can share one."""
     frames_per_shard: PositiveInt = 512
     """A shard spans this many frame numbers of one sequence. It is the unit of work and of rebuilding."""
+    local: Folder | None = None
+    """A folder on a node's own disk, such as `$TMPDIR`, where training copies the shards that it reads."""
 
 
 class ResultsSettings(Settings):

@@ -7,10 +7,13 @@ import sys
 import time
 import uuid
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from feast.config.training import OpsSettings
-from feast.pipeline.steps import STATE
+if TYPE_CHECKING:  # job.py imports this module before NumPy may load
+    from feast.config.training import OpsSettings
 
+ON_DEVICES = ("train", "evaluate", "evaluate_tta", "submission")
 RENDEZVOUS = "FEAST_MAMBA_RENDEZVOUS"  # a file in the working folder, so that no server has to listen
 _RANK = "FEAST_MAMBA_RANK"  # "own count", where Slurm does not say
 
@@ -23,7 +26,11 @@ def rank_of_process() -> tuple[int, int, int]:
     return int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_LOCALID"]), int(os.environ["SLURM_NTASKS"])
 
 
-def local_processes(settings: OpsSettings) -> int:
+def leads() -> bool:
+    return RENDEZVOUS not in os.environ or rank_of_process()[0] == 0
+
+
+def local_processes(settings: "OpsSettings") -> int:
     if settings.processes or settings.device == "cpu":
         return settings.processes or 1
     import torch
@@ -31,9 +38,11 @@ def local_processes(settings: OpsSettings) -> int:
     return max(torch.cuda.device_count(), 1)
 
 
-def launch(arguments: Sequence[str], processes: int, threads: int, *, on_every_node: bool) -> int:
+def launch(
+    arguments: Sequence[str], processes: int, threads: int, state: Path, *, on_every_node: bool
+) -> int:
     """Run `python ARGUMENTS` as so many processes a node. Returns the first failure's status, or 0."""
-    meeting = (STATE / f"rendezvous-{uuid.uuid4().hex}").absolute()
+    meeting = (state / f"rendezvous-{uuid.uuid4().hex}").absolute()
     command, environment = [sys.executable, "-P", *arguments], os.environ | {RENDEZVOUS: str(meeting)}
     if on_every_node:
         layout = [f"--ntasks-per-node={processes}", f"--cpus-per-task={threads}"]

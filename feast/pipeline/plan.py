@@ -44,6 +44,7 @@ class Plan:
     shards: list[Shard]
     encoder: EncoderSource | None
     run_key: str
+    copies: Path | None = None  # set by a training job, on its node
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -74,7 +75,7 @@ class Plan:
         return built
 
     def store(self) -> FrameStore:
-        return FrameStore(self.config.cache.root, self.shards)
+        return FrameStore(self.config.cache.root, self.shards, self.copies)
 
     def to_json(self) -> str:
         shards = [vars(shard) for shard in self.shards]

@@ -1,6 +1,7 @@
 """Build a stage's shards on a local Dask cluster. A task is a whole shard, so each has one writer."""
 
 import logging
+import mmap
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -24,6 +25,9 @@ from preprocess.stages.store import FrameStore
 _log = logging.getLogger(__name__)
 _FRAMES_WORTH_PROCESSES = 256  # below this, starting them costs more than sharing the interpreter lock
 _TRIAL_FRAMES = 3
+_failed = mmap.mmap(-1, 1)  # a flag that threads and forked workers share
+
+Entries = Iterator[tuple[str, NewEntry]]
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,10 @@ class ShardTask:
         return self.shard.path(self.dataset.cache_root, self.stage, self.view)
 
     def run(self, *, replace: bool = False) -> None:
-        write_shard(self.path, STAGES[self.stage].arrays, self.entries(), self.provenance(), replace=replace)
+        self.write(self.entries(), replace=replace)
+
+    def write(self, entries: Entries, *, replace: bool) -> None:
+        write_shard(self.path, STAGES[self.stage].arrays, entries, self.provenance(), replace=replace)
 
     def provenance(self) -> dict[str, Any]:
         stage = STAGES[self.stage]
@@ -56,7 +63,7 @@ class ShardTask:
             "written_by": f"feast-mamba {version('feast-mamba')}",
         }
 
-    def entries(self) -> Iterator[tuple[str, NewEntry]]:
+    def entries(self) -> Entries:
         stage, store = STAGES[self.stage], FrameStore(self.dataset.cache_root, [self.shard])
         for raw in self.shard.frames:
             try:
@@ -82,45 +89,81 @@ def build_stage(tasks: Sequence[ShardTask], *, workers: int, force: bool) -> Non
     _log.info("%s: building %d of %d shards (%d frames)", stage, len(due), len(tasks), frames)
     if not due:
         return
-    if frames >= _FRAMES_WORTH_PROCESSES:
-        _check_free_space(due[0], frames)
     from distributed import as_completed
 
     from preprocess.stages.cluster import local_cluster
 
+    large, faults = frames >= _FRAMES_WORTH_PROCESSES, []
+    due.sort(key=lambda task: -len(task.shard.frames))
+    due[0].path.parent.mkdir(parents=True, exist_ok=True)
+    room = _Room(frames, shutil.disk_usage(due[0].path.parent).free) if large else None
+    _failed[0] = False
     with (
-        local_cluster(min(workers, len(due)), processes=frames >= _FRAMES_WORTH_PROCESSES) as client,
+        local_cluster(min(workers, len(due)), processes=large) as client,
         progress(stage, frames, "frames") as bar,
     ):
         # As a partial, since Dask would walk through every frame of an argument.
         futures = [
-            client.submit(partial(_attempt, task, force), pure=False, priority=len(task.shard.frames))
-            for task in due
+            client.submit(
+                partial(_attempt, task, force, None if place else room), pure=False, priority=-place
+            )
+            for place, task in enumerate(due)
         ]
-        for _, outcome in as_completed(futures, with_results=True):
-            if isinstance(outcome, Exception):
-                raise outcome
-            bar.update(outcome)
+        for future, outcome in as_completed(futures, with_results=True):
+            future.release()  # or Dask would build it again if its worker died later
+            if isinstance(outcome, int):
+                bar.update(outcome)
+            elif isinstance(outcome, InputError | OSError):
+                faults.append(outcome)
+            else:
+                raise RuntimeError(f"{stage} lost all its Dask workers") from outcome
+    if faults:
+        raise faults[0]
 
 
-def _check_free_space(task: ShardTask, frames: int) -> None:
-    """Going by the size of a few of the frames."""
-    with TemporaryDirectory() as folder:
-        trial, entries = Path(folder) / "trial.zarr", list(islice(task.entries(), _TRIAL_FRAMES))
-        write_shard(trial, STAGES[task.stage].arrays, entries, {})
-        needed = bytes_in(trial) * frames / len(entries)
-    task.path.parent.mkdir(parents=True, exist_ok=True)
-    if needed > (free := shutil.disk_usage(task.path.parent).free):
-        raise InputError(
-            f"{task.stage} needs about {needed / 1e9:.1f} GB in {task.path.parent}, and {free / 1e9:.1f} GB "
-            "are free. Make room (see `feast-mamba gc`), or move cache.root."
-        )
+@dataclass(frozen=True)
+class _Room:
+    frames: int  # in the whole job
+    free: int  # bytes, before it began
+
+    def checked(self, task: ShardTask, entries: Entries) -> Entries:
+        """The same entries, if the size of the first few says that all the job's will fit."""
+        first = list(islice(entries, _TRIAL_FRAMES))
+        with TemporaryDirectory() as folder:
+            write_shard(trial := Path(folder) / "trial.zarr", STAGES[task.stage].arrays, first, {})
+            needed = bytes_in(trial) * self.frames / len(first)
+        if needed > self.free:
+            raise InputError(
+                f"{task.stage} needs about {needed / 1e9:.1f} GB in {task.path.parent}, and "
+                f"{self.free / 1e9:.1f} GB are free. Make room (see `feast-mamba gc`), or move cache.root."
+            )
+        while first:
+            yield first.pop(0)
+        yield from entries
 
 
-def _attempt(task: ShardTask, force: bool) -> int | InputError | OSError:
-    """The user's fault is returned, since Dask would bury a raised one in a traceback."""
+class _AbandonedError(Exception):
+    pass
+
+
+def _attempt(task: ShardTask, force: bool, room: _Room | None) -> int | InputError | OSError:
+    """The frames written. The user's fault is returned, since Dask would bury a raised one in a traceback."""
+    entries = _until_one_fails(task.entries())
     try:
-        task.run(replace=force)
+        if force or not task.path.exists():
+            task.write(room.checked(task, entries) if room else entries, replace=force)
+    except _AbandonedError:
+        return 0
     except (InputError, OSError) as error:
+        _failed[0] = True
         return error
     return len(task.shard.frames)
+
+
+def _until_one_fails(entries: Entries) -> Entries:
+    """A task that gives up by itself removes its draft; one that is killed cannot."""
+    while not _failed[0]:
+        if (entry := next(entries, None)) is None:
+            return
+        yield entry
+    raise _AbandonedError

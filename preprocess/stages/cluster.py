@@ -3,15 +3,17 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Thread
+from typing import Any
 
 from dask import config
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
+
+from preprocess.stages.workers import forked_workers
 
 _LOOPBACK = "127.0.0.1"
+_ANY_PORT = f"{_LOOPBACK}:0"
 _CONFIG = {
-    # By default Dask's workers hand each freed array back to the system, and must fault the next one in.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 29,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
@@ -23,22 +25,52 @@ _CONFIG = {
 def local_cluster(workers: int, *, processes: bool) -> Iterator[Client]:
     """A scheduler runs whatever it is sent, and nodes are shared: so loopback only, and one-off TLS keys."""
     logging.getLogger("distributed").setLevel(logging.ERROR)
-    layout = (
-        {"n_workers": workers, "threads_per_worker": 1, "host": _LOOPBACK, "security": True}
-        if processes
-        else {"n_workers": 1, "threads_per_worker": workers}
-    )
+    with config.set(_CONFIG), (_of_processes if processes else _of_threads)(workers) as client:
+        yield client
+
+
+@contextmanager
+def _of_threads(count: int) -> Iterator[Client]:
     with (
-        config.set(_CONFIG),
-        LocalCluster(
-            processes=processes,
-            dashboard_address=None,
-            worker_dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False, "dashboard_address": f"{_LOOPBACK}:0"},
-            memory_limit=0,
-            silence_logs=logging.ERROR,
-            **layout,
-        ) as cluster,
+        _cluster(processes=False, n_workers=1, threads_per_worker=count) as cluster,
         Client(cluster) as client,
     ):
         yield client
+
+
+@contextmanager
+def _of_processes(count: int) -> Iterator[Client]:
+    network: dict[str, Any] = {"host": _LOOPBACK, "security": Security.temporary()}
+    with (
+        forked_workers(count, dashboard_address=_ANY_PORT, memory_limit=0, **network) as workers,
+        _cluster(n_workers=0, **network) as cluster,
+        Client(cluster) as client,
+    ):
+
+        def close_after_workers() -> None:
+            """With no worker left, Dask would wait for ever."""
+            workers.have_ended(within=None)
+            client.close()
+
+        workers.connect(cluster.scheduler_address)
+        while len(cluster.scheduler.workers) < count:  # or the first to arrive would be given every shard
+            if workers.have_ended(within=0.005):
+                raise RuntimeError("Dask's workers could not start")
+        watcher = Thread(target=close_after_workers, daemon=True)
+        watcher.start()
+        try:
+            yield client
+        finally:
+            workers.end()
+            watcher.join()
+
+
+def _cluster(**layout: Any) -> LocalCluster:
+    return LocalCluster(
+        dashboard_address=None,
+        worker_dashboard_address=_ANY_PORT,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": _ANY_PORT},
+        memory_limit=0,
+        silence_logs=logging.ERROR,
+        **layout,
+    )

@@ -8,30 +8,28 @@ import subprocess
 import sys
 import time
 from collections import namedtuple
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
-from feast.pipeline import job
+from feast.pipeline import job, work
 from feast.pipeline.steps import plan_steps
 from feast.training.trainer import train
 from preprocess.cache import writer
 from preprocess.errors import InputError
 from preprocess.stages import build
 from preprocess.stages.build import ShardTask, build_stage
+from preprocess.stages.cluster import local_cluster
+from tests.cluster.caches import data_file, overwrite_first_byte, shard_bytes
 from tests.tiny import built, plan_of, settings, write_dataset
 from tests.workflow.commands import configure, jobs, run, snakemake
 
 KILLS = int(os.environ.get("KILLS", 4))
 SNAKEMAKE = [Path(sys.executable).with_name("snakemake"), "--cores", "1"]
-
-
-def shard_bytes(cache):
-    return {
-        path.relative_to(cache): path.read_bytes() for path in cache.glob("*/*.zarr/**/*") if path.is_file()
-    }
 
 
 def working_folder(folder, **overrides):
@@ -74,16 +72,17 @@ def test_after_any_kills_a_rerun_ends_as_an_undisturbed_run(tmp_path):
         ).read_bytes()
 
 
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(b"x" + path.read_bytes()[1:])])
+@pytest.mark.parametrize("damage", [Path.unlink, overwrite_first_byte])
 def test_damage_is_named_and_rebuilt_as_far_back_as_it_goes(folder, damage, caplog):
     plan = built(folder)
     whole = shard_bytes(folder / "cache")
-    damage(plan.stage_paths("neighbors")[2] / "adjacent/c.0.0")
+    damage(file := data_file(plan.stage_paths("neighbors")[2]))
     shutil.rmtree(plan.stage_paths("ingest")[2])
-    job.mending(plan, partial(train, plan, 1))
+    work.mending(plan, partial(train, plan, 1))
     assert shard_bytes(folder / "cache") == whole
     assert (
-        "adjacent is missing or damaged" in caplog.text and (plan.run_folder / "model.safetensors").exists()
+        f"{file.parent} is missing or damaged" in caplog.text
+        and (plan.run_folder / "model.safetensors").exists()
     )
 
 
@@ -101,7 +100,9 @@ def test_a_full_disk_keeps_the_finished_shards_and_a_rerun_builds_the_rest(folde
         pytest.raises(SystemExit, match=r"disk or your quota is full.*Make room"),
     ):
         patch.setattr(writer._ArrayWriter, "_write_chunk", full)
-        patch.setattr(job, "_run", lambda *_: build_stage(tasks, workers=1, force=False))
+        patch.setattr(work, "run_job", lambda *_: build_stage(tasks, workers=1, force=False))
+        patch.setattr(job, "_tune_for_stages", lambda: None)
+        patch.setattr(job, "lasting_imports", nullcontext)
         patch.setattr(sys, "argv", ["job", "ingest", "key", "1", "0", "output"])
         job.main()
     assert shard_bytes(folder / "cache") == before and list(first.path.parent.iterdir()) == [first.path]
@@ -123,17 +124,18 @@ class DiesOnce(ShardTask):
             attempts.write(self.shard.name + "\n")
         for entry in super().entries():
             yield entry
-            if entry[0] == "00/000000" and not (died := self.dataset.cache_root / "died").exists():
+            if entry[0] == "08/000000" and not (died := self.dataset.cache_root / "died").exists():
                 died.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
 
 
-def test_four_workers_one_of_them_killed_write_what_one_does(folder, monkeypatch):
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_killed_worker_costs_its_shard_and_changes_no_byte(folder, monkeypatch, workers):
+    """A lone worker has finished other shards by then, and must be replaced."""
     calm = built(folder / "calm", dataset={"root": str(folder / "raw")}, cache={"frames_per_shard": 2})
     plan = plan_of(settings(folder, cache={"frames_per_shard": 2}))
     monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
-    monkeypatch.setattr(build, "_check_free_space", lambda *_: None)
-    build_stage([DiesOnce(**vars(task)) for task in plan.tasks("ingest")], workers=4, force=False)
+    build_stage([DiesOnce(**vars(task)) for task in plan.tasks("ingest")], workers=workers, force=False)
     expected = {
         path: content
         for path, content in shard_bytes(calm.config.cache.root).items()
@@ -141,7 +143,30 @@ def test_four_workers_one_of_them_killed_write_what_one_does(folder, monkeypatch
     }
     assert shard_bytes(folder / "cache") == expected and len(list((folder / "cache/ingest").iterdir())) == 4
     attempts = (folder / "cache/attempts").read_text().split()
-    assert sorted(attempts) == sorted([shard.name for shard in plan.shards] + ["00-000000"])
+    assert sorted(attempts) == sorted([shard.name for shard in plan.shards] + ["08-000000"])
+
+
+class LosesAll(ShardTask):
+    def entries(self):
+        os.kill(os.getppid(), signal.SIGKILL)  # the keeper, which would replace this worker
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_stage_that_has_no_worker_left_stops(folder, monkeypatch):
+    monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
+    tasks = [LosesAll(**vars(task)) for task in plan_of(settings(folder)).tasks("ingest")]
+    with pytest.raises(RuntimeError, match="lost all its Dask workers"):
+        build_stage(tasks, workers=1, force=False)
+
+
+def test_worker_processes_listen_on_loopback_ask_for_keys_and_end_with_the_stage():
+    before = set(psutil.Process().children(recursive=True))
+    with local_cluster(2, processes=True) as client:
+        started = set(psutil.Process().children(recursive=True)) - before
+        sockets = [socket for one in (psutil.Process(), *started) for socket in one.net_connections()]
+        assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+        assert all(address.startswith("tls://") for address in (client.scheduler.address, *client.nthreads()))
+    assert len(started) == 3 and not any(one.is_running() for one in started)
 
 
 def test_two_workflows_share_one_cache_at_once(folder):

@@ -1,7 +1,6 @@
 """The shipped profile on a real Slurm."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -13,6 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.cluster.namespaces import namespaces
 from tests.tiny import settings
 from tests.workflow.commands import configure, run
 
@@ -24,7 +24,7 @@ TEST_CLUSTER = {
     "slurm-init-seconds-before-status-checks": 1,
     "seconds-between-status-checks": 1,
     "slurm-no-account": True,
-    "retries": 0,
+    "retries": 1,
     "latency-wait": 2,
 }
 
@@ -32,19 +32,13 @@ TEST_CLUSTER = {
 @pytest.fixture(scope="module")
 def inside():
     """The prefix that runs a command on the cluster's node."""
-    if not (shutil.which("slurmctld") and os.geteuid() == 0):
-        pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client and munge")
-    if subprocess.run(["unshare", "--net", "--mount", "true"]).returncode:
-        pytest.skip("this system does not allow new namespaces")
+    if not shutil.which("slurmctld"):
+        pytest.skip("needs Debian's slurmctld, slurmd, slurm-client and munge")
     with tempfile.TemporaryDirectory() as state:
         Path(state).chmod(0o755)
-        script = ["bash", Path(__file__).with_name("with_slurm.sh"), state, "sh", "-c", "echo up; cat"]
-        with subprocess.Popen(
-            ["unshare", "--net", "--mount", *script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        ) as cluster:
-            assert cluster.stdout.readline() == b"up\n"
-            yield ["nsenter", f"--target={cluster.pid}", "--net", "--mount", "--wd=."]
-            cluster.stdin.close()
+        script = Path(__file__).with_name("with_slurm.sh")
+        with namespaces(["--net", "--mount"], "bash", script, state) as (prefix, _):
+            yield prefix
 
 
 def prepare(folder, **gpu_resources):
@@ -63,7 +57,7 @@ def wait_for(found, seconds=240):
     return value
 
 
-def test_a_cancelled_training_job_saves_and_the_same_command_finishes_it(folder, inside):
+def test_cancelled_training_is_retried_with_more_memory_and_the_same_command_finishes_it(folder, inside):
     prepare(folder)
     written = settings(folder, train={"epochs": 12, "validate_every": 12})
     configure(folder, written)
@@ -72,18 +66,30 @@ def test_a_cancelled_training_job_saves_and_the_same_command_finishes_it(folder,
         first = subprocess.Popen([*inside, *SNAKEMAKE], cwd=folder, stdout=output, stderr=output)
     wait_for(lambda: "has been submitted" in (folder / "first.log").read_text() or first.poll())
     (folder / "config.yaml").write_text("preset: [this is being edited")
-    wait_for(lambda: (log.exists() and "epoch 1:" in log.read_text()) or first.poll())
-    assert first.poll() is None, (folder / "first.log").read_text()
 
-    job = subprocess.check_output([*inside, "squeue", "--noheader", "--format=%i"], text=True).strip()
-    assert "gpu:1" in subprocess.check_output([*inside, "scontrol", "show", "job", job], text=True)
-    subprocess.run([*inside, "scancel", job], check=True)
+    def cancel_after(sign):
+        """Returns the job's memory in MB."""
+        wait_for(lambda: (log.exists() and re.search(sign, log.read_text())) or first.poll())
+        assert first.poll() is None, (folder / "first.log").read_text()
+        listing = [*inside, "squeue", "--noheader", "--states=RUNNING", "--format=%i"]
+        job = subprocess.check_output(listing, text=True).strip()
+        shown = subprocess.check_output([*inside, "scontrol", "show", "job", job], text=True)
+        subprocess.run([*inside, "scancel", job], check=True)
+        assert "gpu:1" in shown
+        return int(re.search(r"MinMemoryNode=(\d+)M", shown)[1])
+
+    def resumed_step():
+        return int(re.findall(r"resuming after step (\d+) of 60", log.read_text())[-1])
+
+    memory = cancel_after("epoch 1:")
+    assert cancel_after(r"(?s)resuming after.*epoch \d+:") == 2 * memory
+    retried_from = resumed_step()
     assert first.wait(120) != 0
 
     configure(folder, written)
     second = subprocess.run([*inside, *SNAKEMAKE], cwd=folder, capture_output=True, text=True)
     assert second.returncode == 0, second.stderr
-    assert 5 <= int(re.search(r"resuming after step (\d+) of 60", log.read_text())[1]) < 60
+    assert 5 <= retried_from < resumed_step() < 60
     assert json.loads((folder / "results/latest/training.json").read_text())["steps"] == 60
     assert (folder / "results/latest/report.html").exists()
 

@@ -1,0 +1,108 @@
+"""The work of a job: one step of a frozen plan."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from filelock import FileLock
+
+from feast.pipeline.image_encoder import fetch_encoder
+from feast.pipeline.launch import ON_DEVICES, RENDEZVOUS, launch, leads, local_processes
+from feast.pipeline.plan import Plan
+from feast.pipeline.steps import STATE, force_marker, frozen_plan_link
+from preprocess.cache.local_copy import local_folder
+from preprocess.errors import BadShardError, InputError
+from preprocess.files import write_text
+from preprocess.imports import lasting_imports, load_numba
+from preprocess.stages.build import build_stage
+from preprocess.stages.catalogue import STAGES
+
+_log = logging.getLogger("feast.job")
+
+
+def run_step(step: str, plan: Plan, threads: int, output: Path, forced: bool) -> None:
+    """Each step imports only what it needs."""
+    if step in STAGES:
+        with lasting_imports():
+            import preprocess.stages.cluster  # noqa: F401
+
+            load_numba()
+        build_stage(plan.tasks(step), workers=threads, force=forced)
+        write_text(output, "")
+    elif step == "fetch_encoder":
+        assert plan.encoder and plan.encoder.weights
+        fetch_encoder(plan.encoder.architecture, plan.encoder.weights)
+        write_text(output, "")
+    elif step == "train":
+        from feast.training.trainer import train
+
+        summary = train(replace(plan, copies=local_folder(plan.config.cache.local)), threads)
+        if leads():
+            _write_json(output, summary)
+    elif step in ON_DEVICES and not leads():
+        from feast.evaluation.evaluate import run_predictor
+
+        run_predictor(plan, threads).assist()
+    elif step in ("evaluate", "evaluate_tta"):
+        from feast.evaluation.evaluate import evaluate, evaluate_augmented
+
+        _write_json(output, (evaluate if step == "evaluate" else evaluate_augmented)(plan, threads))
+    elif step == "submission":
+        from feast.evaluation.submission import write_submission
+
+        write_submission(plan, threads, output)
+    else:
+        from feast.report.page import render_report
+        from feast.report.runs import render_runs
+
+        write_text(output, render_report(plan.run_folder))
+        write_text(plan.config.results.root / "index.html", render_runs(plan.config.results.root))
+
+
+def mending(plan: Plan, work: Callable[[], None]) -> None:
+    """Do the work, rebuilding each shard that it finds missing or damaged."""
+    mended = set()
+    while True:
+        try:
+            return work()
+        except BadShardError as error:
+            tasks = [task for task in plan.tasks(error.shard.parent.name) if task.path == error.shard]
+            if error.shard in mended or not tasks:
+                raise
+            _log.warning("%s: rebuilding %s", error.fault, error.shard)
+            mended.add(error.shard)
+            mending(plan, partial(tasks[0].run, replace=True))
+            if RENDEZVOUS in os.environ:  # the ranks cannot go back in step
+                raise InputError(f"{error.shard} is rebuilt. Run snakemake again to go on.") from None
+
+
+def _write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1))
+
+
+def run_job(step: str, key: str, threads: int, srun: int, output: Path) -> None:
+    plan = Plan.from_json(frozen_plan_link(step, key).read_text(encoding="utf-8"))
+    forced, launched = force_marker(step, key), RENDEZVOUS in os.environ
+    with ExitStack() as held:
+        if step == "train" and not launched:
+            from feast.training.checkpoints import discard_checkpoints
+
+            # Two workflows with one results.root take turns; the second finds the run finished.
+            held.enter_context(FileLock(plan.run_folder / "train.lock"))
+            if forced.exists():
+                discard_checkpoints(plan.run_folder)
+                forced.unlink()  # a retry resumes
+        if step in ON_DEVICES and not launched:
+            processes = srun or local_processes(plan.config.ops)
+            if srun or processes > 1:
+                share = threads if srun else max(threads // processes, 1)  # Slurm's count is for each task
+                arguments = ["-m", "feast.pipeline.job", step, key, str(share), "0", "--", str(output)]
+                sys.exit(launch(arguments, processes, share, STATE, on_every_node=bool(srun)))
+        mending(plan, partial(run_step, step, plan, threads, output, forced.exists()))
+    forced.unlink(missing_ok=True)
