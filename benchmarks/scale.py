@@ -1,18 +1,19 @@
 """The workflow at full size, on a tree of links to a few real scans."""
 
-import argparse
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import yaml
 
+from benchmarks.table import Table
+from benchmarks.timing import median_seconds, run_command
 from feast.cli.init import init_folder
 from feast.config.load import resolve_configs
 from feast.pipeline.plan import make_plan
@@ -21,9 +22,12 @@ from preprocess.datasets.semantickitti import OFFICIAL
 from preprocess.stages.catalogue import STAGES
 
 PARTS = {"velodyne": ".bin", "labels": ".label", "image_2": ".png"}
+ONE_VIEW = ("--config", "augment={views: 1}", "serialize={starts: 1}")
+MODELS = ("feast", "feast-points", "pcm")
+FEW, MANY = 58, 580
 
 
-def linked_project(source: Path, folder: Path, counts: dict[str, int]) -> dict:
+def linked_project(source: Path, folder: Path, counts: dict[str, int]) -> dict[str, Any]:
     scans = cycle(sorted(source.absolute().glob("dataset/sequences/*/velodyne/*.bin")))
     for name, count in counts.items():
         sequence = folder / "raw/dataset/sequences" / name
@@ -41,55 +45,90 @@ def linked_project(source: Path, folder: Path, counts: dict[str, int]) -> dict:
         "dataset": {"root": str(folder / "raw"), "splits": {"train": train, "val": [val]}},
         "cache": {"root": str(folder / "cache")},
     }
-    init_folder(folder)
+    with redirect_stdout(None):
+        init_folder(folder)
     (folder / "config.yaml").write_text(yaml.safe_dump(written))
     return written
 
 
 def snakemake(folder: Path, *arguments: str) -> tuple[float, float]:
     """Seconds, and the peak memory of the largest process in GB."""
-    command, start = [Path(sys.executable).with_name("snakemake"), *arguments], time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"snakemake {' '.join(arguments)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+    return run_command(folder, "snakemake", *arguments)
 
 
-def planning(source: Path, folder: Path) -> None:
-    counts = {name: count for split in OFFICIAL.values() for name, count in split.items()}
-    plan = make_plan(resolve_configs(linked_project(source, folder, counts))[0])
-    steps = plan_steps(plan)
-    shards = Counter(step.name for step in needed(steps) for _ in step.stands_for)
-    files = sum(count * (1 + 2 * len(STAGES[name].arrays)) for name, count in shards.items())
-    print(f"{sum(counts.values()):,} frames: {len(needed(steps)) + 2} cluster jobs, {files:,} cache files")
-    print(f"dry run: {snakemake(folder, '--dry-run')[0]:.1f} s")
-    for step in needed(steps):
-        for path in step.stands_for:
-            path.mkdir(parents=True)  # planning looks no further than a shard's folder
-    snakemake(folder, "--cores", "1", "preprocess")
-    print(f"rerun with nothing to do: {snakemake(folder, '--cores', '1', 'preprocess')[0]:.1f} s")
-
-
-def building(source: Path, folder: Path, frames: int, cores: int) -> None:
-    linked_project(source, folder, {"00": frames // 2, "01": frames // 2})
-    one_view = ["--config", "augment={views: 1}", "serialize={starts: 1}"]
-    seconds, peak = snakemake(folder, "preprocess", "--cores", str(cores), *one_view)
-    print(f"{frames} frames on {cores} cores: {1e3 * seconds / frames:.0f} ms a frame, {peak:.2f} GB")
-    shutil.rmtree(folder)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", type=Path, help="SemanticKITTI, whole or in part")
-    parser.add_argument("--only", choices=("planning", "building"))
-    root, only = vars(parser.parse_args()).values()
+@contextmanager
+def project(source: Path, frames: int, cores: int) -> Iterator[Path]:
+    """A working folder with two sequences. Meanwhile this process and its children keep to `cores`."""
+    allowed = os.sched_getaffinity(0)
     with tempfile.TemporaryDirectory() as folder:
-        if only != "building":
-            planning(root, Path(folder) / "full")
-        for frames, cores in ((58, 1), (580, 1), (580, 2)) if only != "planning" else ():
-            building(root, Path(folder) / "part", frames, cores)
+        linked_project(source, Path(folder), {"00": frames // 2, "01": frames // 2})
+        os.sched_setaffinity(0, sorted(allowed)[:cores])
+        try:
+            yield Path(folder)
+        finally:
+            os.sched_setaffinity(0, allowed)
 
 
-if __name__ == "__main__":
-    main()
+def building(source: Path, frames: int, cores: int, *options: str) -> tuple[float, float]:
+    with project(source, frames, cores) as folder:
+        return snakemake(folder, "preprocess", "--cores", str(cores), *options)
+
+
+def preprocessing(source: Path) -> Table:
+    def timed(label: str, frames: int, cores: int, options: tuple[str, ...], target: str = "") -> float:
+        seconds, peak = building(source, frames, cores, *options)
+        figures = [f"{seconds:.1f}", f"{frames / seconds / cores:.1f}", f"{peak:.2f}"]
+        rows.append([label, str(frames), str(cores), *figures, target])
+        return seconds
+
+    rows: list[list[str]] = []
+    presets = [f"semantickitti-{model}" for model in MODELS]
+    building(source, 2, 1, "--config", f"preset=[{', '.join(presets)}]")  # compiles the kernels
+    for preset in presets:
+        timed(preset, FEW, 1, ("--config", f"preset={preset}"))
+    label = f"{presets[0]}, one view and one start"
+    timed(label, FEW, 1, ONE_VIEW, "3 scans/s a core")
+    alone = timed(label, MANY, 1, ONE_VIEW, "3 scans/s a core")
+    if len(os.sched_getaffinity(0)) > 1:
+        shared = timed(label, MANY, 2, ONE_VIEW)
+        rows[-1][-1] = f"1.8x one core; it is {alone / shared:.2f}x"
+    columns = ["settings", "scans", "cores", "seconds", "scans/s a core", "largest process, GB", "target"]
+    return Table("`snakemake preprocess`, start-up included", columns, rows)
+
+
+def planning(source: Path) -> Table:
+    counts = {name: count for split in OFFICIAL.values() for name, count in split.items()}
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        steps = needed(plan_steps(make_plan(resolve_configs(linked_project(source, folder, counts))[0])))
+        dry_run, _ = snakemake(folder, "--dry-run")
+        for step in steps:
+            for path in step.stands_for:
+                path.mkdir(parents=True)  # planning looks no further than a shard's folder
+        snakemake(folder, "--cores", "1", "preprocess")
+        rerun, _ = snakemake(folder, "--cores", "1", "preprocess")
+    shards = Counter(step.name for step in steps for _ in step.stands_for)
+    files = sum(count * (1 + 2 * len(STAGES[name].arrays)) for name, count in shards.items())
+    rows = [
+        ["dry run", f"{dry_run:.1f} s", "within 5 s"],
+        ["rerun with nothing to do", f"{rerun:.1f} s", "within 5 s"],
+        ["cluster jobs", str(len(steps) + 2), "a few hundred at most"],
+        ["cache files, counted from the plan", f"{files:,}", "under 5,000"],
+    ]
+    return Table(f"A tree of {sum(counts.values()):,} linked frames", ["what", "measured", "target"], rows)
+
+
+def commands(source: Path) -> Table:
+    with project(source, FEW, 1) as folder:
+        snakemake(folder, "preprocess", "--cores", "1", *ONE_VIEW)
+        seconds = {
+            word: median_seconds(partial(run_command, folder, "feast-mamba", word))
+            for word in ("--help", "inspect")
+        }
+    rows = [[f"`feast-mamba {word}`", f"{taken:.2f}", "under 1 s"] for word, taken in seconds.items()]
+    return Table(f"Commands, on a built cache of {FEW} scans", ["command", "seconds", "target"], rows)
+
+
+def measure(root: Path) -> list[Table]:
+    # Planning comes last: it grows this process, and a child's peak memory starts at its parent's.
+    return [preprocessing(root), commands(root), planning(root)]
