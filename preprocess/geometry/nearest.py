@@ -1,9 +1,11 @@
 """Exact nearest neighbours.
 
 Within one cloud, the points of a k-d tree's leaf share one list of candidates, so the tree is walked once a
-leaf and the work for each point is a few flat loops that vectorise. Indices are unsigned where Numba's test
-for negative ones would slow such a loop. Boxes and points are measured by the same float64 formula, and
-rounding is monotonic, so pruning needs no safety margin.
+leaf. Each point takes a SIMD lane, and the candidates pass through a sorting network without branches, as
+keys of rounded distance. Only a point with two keys that round alike needs an exact sort.
+
+Indices are unsigned where Numba's test for negative ones would slow a loop. Boxes and points are measured by
+the same float64 formula, and rounding is monotonic, so nothing needs a safety margin.
 """
 
 from typing import Any, NamedTuple
@@ -14,18 +16,20 @@ from numba import njit, uint64
 from preprocess.arrays import Float32, Float64, Int32, Int64
 
 # These affect speed only.
-LEAF_SIZE = 48
-SORT_BLOCK = 32  # a fixed loop length, which compiles to straight SIMD code
-CUTOFF_TRIALS = 6
-CUTOFF_SLACK = 1.4  # a point's first trial over the squared distance of the last point's farthest neighbour
-FIRST_REACH = 0.4  # squared reach over the squared diagonal of a box of k points
+LEAF_SIZE = 32  # also the lanes: a fixed loop length compiles to straight SIMD code
+RANK_BLOCK = 6  # ranks that one pass of the network holds in registers
+FIRST_REACH = 0.5  # squared reach over the squared diagonal of a box of k points
 REACH_GROWTH = 3.0
+
+_OFFERED = 4  # candidates in one pass of the network
+_NO_KEY = 2**31 - 1
 
 # Counting references to the arrays at each call would double the search's time.
 _WITHOUT_COUNTING: dict[str, Any] = {"cache": True, "nogil": True, "_nrt": False}
 
 Point = tuple[float, float, float]
 Box = tuple[Point, Point]  # lowest and highest corner
+_EMPTY_BOX = (np.inf, np.inf, np.inf), (-np.inf, -np.inf, -np.inf)
 
 
 class Tree(NamedTuple):
@@ -45,7 +49,15 @@ class _Candidates(NamedTuple):
     y: Float64
     z: Float64
     rows: Int32
-    squared: Float64  # distance to the point being served
+
+
+class _Lanes(NamedTuple):
+    """Points of one leaf. A key is a float32 squared distance with a candidate's place in its low bits."""
+
+    rows: Int32  # [LEAF_SIZE]
+    xyz: Float64  # [3, LEAF_SIZE], flat
+    offered: Int32  # [_OFFERED, LEAF_SIZE], flat
+    ranked: Int32  # [ranks, LEAF_SIZE], flat: each point's least keys, ascending
 
 
 def nearest_neighbours(points: Float32, k: int) -> Int32:
@@ -57,9 +69,20 @@ def nearest_neighbours(points: Float32, k: int) -> Int32:
         return neighbours
     widened = np.array(points, np.float64, order="C")
     tree, leaves = build_tree(widened)
-    x, y, z, squared = np.empty((4, size))
-    candidates = _Candidates(x, y, z, np.empty(size, np.int32), squared)
-    _search(tree, widened, leaves, min(int(k), size - 1), candidates, neighbours)
+    x, y, z = np.empty((3, size))
+    candidates = _Candidates(x, y, z, np.empty(size, np.int32))
+    k = min(int(k), size - 1)
+    ranks = -(-(k + 2) // RANK_BLOCK) * RANK_BLOCK  # the point itself, its neighbours, and one to show a tie
+    rows, offered, ranked = (np.zeros(count * LEAF_SIZE, np.int32) for count in (1, _OFFERED, ranks))
+    _search(
+        tree,
+        widened,
+        leaves,
+        k,
+        candidates,
+        _Lanes(rows, np.zeros(3 * LEAF_SIZE), offered, ranked),
+        neighbours,
+    )
     return neighbours
 
 
@@ -119,11 +142,9 @@ def _grow(tree: Tree, points: Float64, scratch: Int32) -> int:
     node, nodes = 0, 1
     while node < nodes:
         first, end = spans[node, 0], spans[node, 1]
-        low, high = (np.inf, np.inf, np.inf), (-np.inf, -np.inf, -np.inf)
+        low, high = _EMPTY_BOX
         for slot in range(uint64(first), uint64(end)):
-            x, y, z = _point(points, rows[slot])
-            low = (min(low[0], x), min(low[1], y), min(low[2], z))
-            high = (max(high[0], x), max(high[1], y), max(high[2], z))
+            low, high = _widened((low, high), _point(points, rows[slot]))
         longest = 0
         for axis in range(3):
             boxes[node, 0, axis], boxes[node, 1, axis] = low[axis], high[axis]
@@ -153,36 +174,33 @@ def _grow(tree: Tree, points: Float64, scratch: Int32) -> int:
 
 @njit(cache=True, nogil=True)
 def _search(
-    tree: Tree, points: Float64, leaves: Int64, k: int, candidates: _Candidates, neighbours: Int32
+    tree: Tree,
+    points: Float64,
+    leaves: Int64,
+    k: int,
+    candidates: _Candidates,
+    lanes: _Lanes,
+    neighbours: Int32,
 ) -> None:
     """Serve a leaf's points from the candidates within a squared `reach`, widened until all have enough."""
-    room = (3 * k // 2 // SORT_BLOCK + 1) * SORT_BLOCK
-    stack, pending = np.empty(len(leaves), np.int32), np.empty(len(points), np.int32)
-    shortlist, keys, best = np.empty(len(points), np.int32), np.empty((2, room), np.int32), np.empty(k)
+    stack, best = np.empty(len(leaves), np.int32), np.empty(k)
     for leaf in leaves:
-        first, end = tree.spans[leaf, 0], tree.spans[leaf, 1]
-        waiting = end - first
-        for i in range(waiting):
-            pending[i] = tree.rows[first + i]
-        reach = guess = _first_reach(tree, leaf, k)
-        while waiting:
-            count = _gather(tree, points, _box(tree.boxes, leaf), reach, k, candidates, stack)
-            unserved = 0
-            for i in range(waiting):
-                row = pending[i]
-                _measure(candidates, count, _point(points, row))
-                cutoff = _cutoff(candidates.squared, count, k, room, guess, reach)
-                if cutoff < 0:
-                    pending[unserved] = row
-                    unserved += 1
-                    continue
-                listed = _list_within(candidates.squared, count, cutoff, shortlist)
-                if listed <= room and cutoff > 0:
-                    _sort_roughly(shortlist, listed, candidates.squared, cutoff, keys)
-                _insert_nearest(candidates, shortlist, listed, row, best, neighbours)
-                guess = best[k - 1] * CUTOFF_SLACK
-            waiting = unserved
-            reach *= REACH_GROWTH
+        for first in range(tree.spans[leaf, 0], tree.spans[leaf, 1], LEAF_SIZE):
+            waiting = min(tree.spans[leaf, 1] - first, LEAF_SIZE)
+            for lane in range(waiting):
+                lanes.rows[lane] = tree.rows[first + lane]
+            reach = _first_reach(tree, leaf, k)
+            while waiting:
+                count = _gather(
+                    tree, points, _fill_lanes(lanes, waiting, points), reach, k, candidates, stack
+                )
+                enough = np.inf
+                if count > k:
+                    places = _rank(candidates, count, lanes)
+                    waiting, enough = _serve(
+                        candidates, count, lanes, waiting, places, reach, best, neighbours
+                    )
+                reach = min(reach * REACH_GROWTH, enough)
 
 
 @njit(cache=True, nogil=True)
@@ -191,11 +209,11 @@ def _first_reach(tree: Tree, node: int, k: int) -> float:
     while tree.spans[node, 1] - tree.spans[node, 0] <= k:
         node = tree.parents[node]
     low, high = _box(tree.boxes, node)
-    squared_diagonal = _squared_gap((low, low), (high, high))
+    squared_diagonal = _squared_distance(low, high)
     return FIRST_REACH * squared_diagonal * k / (tree.spans[node, 1] - tree.spans[node, 0])
 
 
-@njit(cache=True, nogil=True)
+@njit(**_WITHOUT_COUNTING)
 def _gather(
     tree: Tree, points: Float64, box: Box, reach: float, k: int, candidates: _Candidates, stack: Int32
 ) -> int:
@@ -220,80 +238,89 @@ def _gather(
     return count
 
 
-@njit(cache=True, nogil=True)
-def _measure(candidates: _Candidates, count: int, point: Point) -> None:
-    x, y, z, _, squared = candidates
-    for i in range(count):
-        squared[i] = (x[i] - point[0]) ** 2 + (y[i] - point[1]) ** 2 + (z[i] - point[2]) ** 2
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _cutoff(squared: Float64, count: int, k: int, room: int, guess: float, reach: float) -> float:
-    """A squared distance up to `reach` that admits more than k candidates, ideally at most `room`; or -1."""
-    low, high = 0.0, reach
-    trial = min(guess, reach)
-    for _ in range(CUTOFF_TRIALS):
-        within = _count_within(squared, count, trial)
-        if k < within <= room:
-            return trial
-        if within > room:
-            high = trial
-        elif trial < reach:
-            low = trial
-        else:
-            return -1.0
-        trial = min(trial * (k + room) / (2 * within), reach)
-        if not low < trial <= high:
-            trial = (low + high) / 2
-    return high if _count_within(squared, count, high) > k else -1.0
-
-
-@njit(cache=True, nogil=True)
-def _count_within(squared: Float64, count: int, cutoff: float) -> int:
-    within = 0
-    for i in range(count):
-        within += squared[i] <= cutoff
-    return within
-
-
-@njit(cache=True, nogil=True)
-def _list_within(squared: Float64, count: int, cutoff: float, shortlist: Int32) -> int:
-    listed = 0
-    for i in range(count):
-        shortlist[uint64(listed)] = i
-        listed += squared[i] <= cutoff
-    return listed
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _sort_roughly(shortlist: Int32, listed: int, squared: Float64, cutoff: float, scratch: Int32) -> None:
-    """Rank by quantised distance without branching, so that the exact insertion seldom moves anything."""
-    keys, unsorted = scratch[0], scratch[1]
-    room = len(keys)
-    scale = (2**30 // room) / cutoff
-    for i in range(room):
-        keys[i] = 2**31 - 1
-    for i in range(listed):
-        keys[i] = int(squared[uint64(shortlist[i])] * scale) * room + i
-        unsorted[i] = shortlist[i]
-    for i in range(listed):
-        rank = np.int32(0)
-        for block in range(room // SORT_BLOCK):
-            for j in range(SORT_BLOCK):
-                rank = np.int32(rank + (keys[uint64(block * SORT_BLOCK + j)] < keys[i]))
-        shortlist[uint64(rank)] = unsorted[i]
+@njit(**_WITHOUT_COUNTING)
+def _fill_lanes(lanes: _Lanes, waiting: int, points: Float64) -> Box:
+    """Returns the box around the waiting points."""
+    box = _EMPTY_BOX
+    for lane in range(waiting):
+        point = _point(points, lanes.rows[lane])
+        lanes.xyz[lane], lanes.xyz[LEAF_SIZE + lane], lanes.xyz[2 * LEAF_SIZE + lane] = point
+        box = _widened(box, point)
+    return box
 
 
 @njit(**_WITHOUT_COUNTING)
-def _insert_nearest(
-    candidates: _Candidates, shortlist: Int32, listed: int, row: int, best: Float64, neighbours: Int32
-) -> None:
-    """Write the shortlist's nearest into `neighbours[row]`, and their squared distances into `best` [k]."""
-    found, nearest = 0, neighbours[row]
-    for i in range(listed):
-        squared, other = candidates.squared[uint64(shortlist[i])], candidates.rows[uint64(shortlist[i])]
-        if other != row:
-            found = _insert(best, nearest, found, squared, other)
+def _rank(candidates: _Candidates, count: int, lanes: _Lanes) -> int:
+    """Fill `lanes.ranked`, and return the mask of a key's place."""
+    _, _, offered, ranked = lanes
+    places = 1
+    while places < count:
+        places = 2 * places + 1
+    for slot in range(len(ranked)):
+        ranked[slot] = _NO_KEY
+    for first in range(0, count, _OFFERED):
+        for i in range(_OFFERED):
+            place = min(first + i, count - 1)
+            point, low_bits = _candidate(candidates, place), first + i if first + i < count else _NO_KEY
+            for lane in range(LEAF_SIZE):
+                rounded = np.float32(_squared_distance(point, _lane_point(lanes, lane))).view(np.int32)
+                offered[uint64(i * LEAF_SIZE + lane)] = rounded & ~places | low_bits
+        for block in range(0, len(ranked), RANK_BLOCK * LEAF_SIZE):
+            _keep_least(ranked[block:], offered)
+    return places
+
+
+@njit(**_WITHOUT_COUNTING, forceinline=True)
+def _keep_least(ranked: Int32, offered: Int32) -> None:
+    """Insert the offered keys into RANK_BLOCK ranks. The keys that fall out take their place."""
+    for lane in range(LEAF_SIZE):
+        a, b = offered[lane], offered[LEAF_SIZE + lane]
+        c, d = offered[2 * LEAF_SIZE + lane], offered[3 * LEAF_SIZE + lane]
+        for rank in range(RANK_BLOCK):
+            key = ranked[rank * LEAF_SIZE + lane]
+            key, a = min(key, a), max(key, a)
+            key, b = min(key, b), max(key, b)
+            key, c = min(key, c), max(key, c)
+            ranked[rank * LEAF_SIZE + lane], d = min(key, d), max(key, d)
+        offered[lane], offered[LEAF_SIZE + lane] = a, b
+        offered[2 * LEAF_SIZE + lane], offered[3 * LEAF_SIZE + lane] = c, d
+
+
+@njit(**_WITHOUT_COUNTING)
+def _serve(
+    candidates: _Candidates,
+    count: int,
+    lanes: _Lanes,
+    waiting: int,
+    places: int,
+    reach: float,
+    best: Float64,
+    neighbours: Int32,
+) -> tuple[int, float]:
+    """Write each point's neighbours. Returns how many points need a wider reach, and one that is enough."""
+    k, ranked, unserved, enough = len(best), lanes.ranked, 0, 0.0
+    for lane in range(waiting):
+        row, point, tied = lanes.rows[lane], _lane_point(lanes, lane), False
+        nearest = neighbours[row]
+        for rank in range(k):
+            key = ranked[uint64((rank + 1) * LEAF_SIZE + lane)]
+            nearest[rank] = candidates.rows[uint64(key & places)]
+            tied |= key ^ ranked[uint64(rank * LEAF_SIZE + lane)] <= places
+        tied |= key ^ ranked[uint64((k + 1) * LEAF_SIZE + lane)] <= places
+        farthest = _squared_distance(_candidate(candidates, key & places), point)
+        if tied:
+            found = 0
+            for rank in range(k + 1):
+                place = ranked[uint64(rank * LEAF_SIZE + lane)] & places
+                farthest = max(farthest, _squared_distance(_candidate(candidates, place), point))
+            for place in range(count):
+                squared = _squared_distance(_candidate(candidates, place), point)
+                if squared <= farthest and candidates.rows[place] != row:
+                    found = _insert(best, nearest, found, squared, candidates.rows[place])
+        if farthest > reach:
+            lanes.rows[unserved], enough = row, max(enough, farthest)
+            unserved += 1
+    return unserved, enough
 
 
 @njit(**_WITHOUT_COUNTING, forceinline=True)
@@ -346,7 +373,7 @@ def _query(tree: Tree, columns: Float64, queries: Float64, k: int, neighbours: I
                 continue
             first = spans[node, 0]
             for j in range(uint64(first), uint64(min(spans[node, 1], first + max(LEAF_SIZE, k)))):
-                squared = (x[j] - point[0]) ** 2 + (y[j] - point[1]) ** 2 + (z[j] - point[2]) ** 2
+                squared = _squared_distance((x[j], y[j], z[j]), point)
                 if squared <= best[k - 1]:
                     found = _insert(best, nearest, found, squared, rows[j])
         for i in range(k):
@@ -362,6 +389,31 @@ def gap_to_node(boxes: Float64, node: int, point: Point) -> float:
 @njit(cache=True, nogil=True)
 def _point(points: Float64, row: int) -> Point:
     return points[uint64(row), 0], points[uint64(row), 1], points[uint64(row), 2]
+
+
+@njit(**_WITHOUT_COUNTING, forceinline=True)
+def _candidate(candidates: _Candidates, place: int) -> Point:
+    return candidates.x[uint64(place)], candidates.y[uint64(place)], candidates.z[uint64(place)]
+
+
+@njit(**_WITHOUT_COUNTING, forceinline=True)
+def _lane_point(lanes: _Lanes, lane: int) -> Point:
+    return lanes.xyz[lane], lanes.xyz[LEAF_SIZE + lane], lanes.xyz[2 * LEAF_SIZE + lane]
+
+
+@njit(cache=True, nogil=True)
+def _widened(box: Box, point: Point) -> Box:
+    (low, high), (x, y, z) = box, point
+    return (min(low[0], x), min(low[1], y), min(low[2], z)), (
+        max(high[0], x),
+        max(high[1], y),
+        max(high[2], z),
+    )
+
+
+@njit(cache=True, nogil=True)
+def _squared_distance(one: Point, other: Point) -> float:
+    return (one[0] - other[0]) ** 2 + (one[1] - other[1]) ** 2 + (one[2] - other[2]) ** 2
 
 
 @njit(cache=True, nogil=True)

@@ -46,7 +46,9 @@ def _estimate_cells(xyz: Float32, height: int, width: int, top: float, bottom: f
         x, y, z = xyz[uint64(3 * point)], xyz[uint64(3 * point + 1)], xyz[uint64(3 * point + 2)]
         squared = x * x + y * y
         column = _sure_bin(float32(np.pi) - _arctan2(y, x), float32(width / (2 * np.pi)), width)
-        row = _sure_bin(float32(top) - _arctan2(z, np.sqrt(squared)), float32(height / (top - bottom)), height)
+        row = _sure_bin(
+            float32(top) - _arctan2(z, np.sqrt(squared)), float32(height / (top - bottom)), height
+        )
         safe = (squared > float32(_SAFE_SQUARES[0])) & (squared < float32(_SAFE_SQUARES[1]))
         cells[point] = row * width + column if safe & (row >= 0) & (column >= 0) else -1
     return cells

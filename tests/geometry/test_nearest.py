@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
-from preprocess.geometry.nearest import nearest_in, nearest_neighbours
+from preprocess.geometry.nearest import nearest_in, nearest_neighbours, sorted_by_distance
 from preprocess.geometry.voxels import voxelize
 
 CLOUDS = {
@@ -102,3 +102,13 @@ def test_queries_from_another_cloud(cloud, size, k):
     nearest = np.argsort(squared, axis=1, kind="stable")[:, :k]
     expected = np.pad(nearest, [(0, 0), (0, k - nearest.shape[1])], constant_values=-1)
     assert np.array_equal(nearest_in(points[:size], queries, k), expected)
+
+
+@pytest.mark.parametrize("size", [5, None])
+@pytest.mark.parametrize("cloud", CLOUDS)
+def test_shuffled_neighbours_are_put_back_in_order(cloud, size):
+    random = np.random.default_rng(0)
+    points = CLOUDS[cloud](random).astype(np.float32)[:size]
+    rows = random.permutation(len(points))[:50]
+    expected = brute_force(points, 8)[rows].astype(np.int32)
+    assert np.array_equal(sorted_by_distance(points, rows, random.permuted(expected, axis=1)), expected)
