@@ -13,6 +13,13 @@ def decode_image(encoded: bytes | UInt8) -> UInt8:
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB).astype(np.uint8, copy=False)
 
 
+def quick_to_decode(encoded: bytes, size: tuple[int, int]) -> bytes:
+    """The same pixels. A file that saves less than half, such as a photo's PNG, becomes a plain bitmap."""
+    if 2 * len(encoded) < 3 * size[0] * size[1]:
+        return encoded
+    return cv2.imencode(".bmp", cv2.cvtColor(decode_image(encoded), cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
 def decode_depth(encoded: bytes | UInt8) -> Array:
     """uint16 [height, width] from a 16-bit PNG."""
     depth = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED) if len(encoded) else None

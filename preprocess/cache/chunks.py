@@ -23,7 +23,7 @@ blosc.use_threads = False  # its shared thread pool takes a global lock and does
 
 def chunk_rows(row_bytes: int) -> int:
     """A frame's first and last chunk are read in part, so chunks stay well below a frame's size."""
-    return max(16384, 32768 // row_bytes)
+    return max(16384, 131072 // row_bytes)
 
 
 def array_metadata(

@@ -15,7 +15,7 @@ from preprocess.errors import InputError
 from preprocess.geometry.canonical import canonical_order, usable_points
 from preprocess.geometry.projection import Camera
 from preprocess.geometry.room_visibility import DepthMap
-from preprocess.images import decode_depth, decode_image, resized
+from preprocess.images import decode_depth, decode_image, quick_to_decode, resized
 from preprocess.stages.base import Frame, Stage
 
 _log = logging.getLogger(__name__)
@@ -154,7 +154,7 @@ def _stored_photos(photos: Sequence[Photo], origin: Float32) -> tuple[bytearray,
                 "intrinsics": photo.camera.intrinsics.tolist(),
                 "cloud_to_camera": pose.tolist(),
                 "size": photo.camera.size,
-                "bytes": span(photo.encoded),
+                "bytes": span(quick_to_decode(photo.encoded, photo.camera.size)),
                 "depth": depth
                 and {
                     "intrinsics": depth.intrinsics.tolist(),
@@ -168,7 +168,7 @@ def _stored_photos(photos: Sequence[Photo], origin: Float32) -> tuple[bytearray,
 
 INGEST = Stage(
     name="ingest",
-    version=2,
+    version=3,
     reads=(),
     arrays={
         "xyz": ArraySpec(

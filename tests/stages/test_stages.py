@@ -12,7 +12,7 @@ from tests.tiny import IMAGE_SIZE, P2, TR, built, plan_of, settings, street, wri
 
 # When one of these digests changes, raise that stage's version too: users' caches are keyed on it.
 PINNED = {
-    "ingest": (2, "9ffa13a4fcd1d094"),
+    "ingest": (3, "9ffa13a4fcd1d094"),
     "voxelize": (1, "0be8ef62bd6297be"),
     "range_images": (1, "b9fbc61a468a2cb5"),
     "correspondences": (1, "b61e8a5ceab9b2b7"),
