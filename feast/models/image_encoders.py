@@ -1,6 +1,7 @@
 """The two 2D encoders. Both give one row for each cell of their output grid."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -72,8 +73,20 @@ class CameraEncoder(nn.Module):
         pixels = ((images - self.mean) / self.std).permute(0, 3, 1, 2)
         # Whole cells at every stride keep the maps aligned with one another and with the pixels.
         padded = functional.pad(pixels, (0, -width % self.coarsest, 0, -height % self.coarsest))
-        regions = self.neck(self.backbone(padded)[self.first_map :])
+        # Batch norm can learn nothing from one value, which is what a lone tiny image shrinks to.
+        lone = self.training and len(images) == 1 and max(height, width) <= self.coarsest
+        with _evaluating(self) if lone else nullcontext():
+            regions = self.neck(self.backbone(padded)[self.first_map :])
         return regions[:, : -(-height // self.stride), : -(-width // self.stride)].flatten(1, 2)
+
+
+@contextmanager
+def _evaluating(module: nn.Module) -> Iterator[None]:
+    module.eval()
+    try:
+        yield
+    finally:
+        module.train()
 
 
 class _WrappedConv(nn.Module):

@@ -109,16 +109,17 @@ def scan_chunk_backward(
                 state = decay * state + load(planes, (_DRIVE, t, 0)) * chunk.BC[t, s]
                 accumulate(d_bc_lanes, (states + s, t, 0), state * load(planes, (_Y, t, 0)))
 
-            d_state, d_a = load(scratch.carried, (s, e)), zero()
+            d_state, d_a, decay = load(scratch.carried, (s, e)), zero(), zero() + 1.0
             for t in range(rows - 1, -1, -1):
-                d_state += load(planes, (_Y, t, 0)) * chunk.BC[t, states + s]
+                # Only this one multiply-add waits for the row before.
+                d_state = decay * d_state + load(planes, (_Y, t, 0)) * chunk.BC[t, states + s]
                 accumulate(d_bc_lanes, (s, t, 0), d_state * load(planes, (_DRIVE, t, 0)))
                 accumulate(planes, (_D_DRIVE, t, 0), d_state * chunk.BC[t, s])
-                d_state = d_state * load(planes, (_DECAY, t, 0))
-                d_exponent = d_state * load(planes, (_STATE, t, 0))
+                decay = load(planes, (_DECAY, t, 0))
+                d_exponent = d_state * (decay * load(planes, (_STATE, t, 0)))
                 accumulate(planes, (_D_STEP, t, 0), d_exponent * a)
                 d_a += d_exponent * load(planes, (_STEP, t, 0))
-            store(scratch.carried, (s, e), d_state)
+            store(scratch.carried, (s, e), decay * d_state)
             accumulate(d_weights.A, (s, e), d_a)
 
         skip, bias = load(weights.D, (0, e)), load(weights.delta_bias, (0, e))

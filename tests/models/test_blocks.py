@@ -1,8 +1,10 @@
+import pytest
 import torch
 
 from feast.data.batch import Level
 from feast.models.enhancement import SlotAttention
-from feast.models.image_encoders import RangeEncoder
+from feast.models.image_encoders import CameraEncoder, RangeEncoder
+from feast.models.layers import Execution
 from feast.models.ordering import feature_order, plan_route
 
 
@@ -33,3 +35,12 @@ def test_the_range_encoder_has_no_seam():
     points, cells = torch.randn(128, 3), torch.arange(128).view(1, 4, 32)
     turned = encoder(points, cells.roll(8, dims=2)).view(4, 32, 8)
     torch.testing.assert_close(turned, encoder(points, cells).view(4, 32, 8).roll(8, dims=1))
+
+
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_a_lone_image_that_shrinks_to_one_cell_trains(checkpointed):
+    encoder = CameraEncoder("resnet18", None, 8, 16)
+    image = torch.randint(256, (9, 32, 3), dtype=torch.uint8)
+    Execution("numba", checkpointed).run(encoder, [image]).sum().backward()
+    assert all(parameter.grad.isfinite().all() for parameter in encoder.parameters())
+    assert all(module.training for module in encoder.modules())
