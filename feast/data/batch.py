@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import accumulate
 from typing import Any, Self, TypeVar
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -132,7 +133,7 @@ def pack_cameras(views: Sequence[CameraView]) -> CameraView:
 
 def _moved(view: CameraView, first_voxel: int, first_cell: int) -> CameraView:
     def move(pairing: Pairing, first: int) -> Pairing:
-        return replace(pairing, slots=_offset(pairing.slots, first), items=pairing.items + first)
+        return replace(pairing, slots=_offset([pairing.slots], [first]), items=pairing.items + first)
 
     return replace(
         view,
@@ -163,9 +164,20 @@ def _pack_pairings(pairings: Sequence[Pairing], regions: Sequence[int]) -> Pairi
 
 def shifted(indices: Sequence[Tensor], counts: Sequence[int]) -> Tensor:
     """Concatenate indices into parts of these lengths, as indices into the parts' concatenation."""
-    starts = accumulate(counts[:-1], initial=0)
-    return torch.cat([_offset(part, start) for part, start in zip(indices, starts, strict=True)])
+    return _offset(indices, list(accumulate(counts[:-1], initial=0)))
 
 
-def _offset(indices: Tensor, start: int) -> Tensor:
-    return torch.where(indices < 0, indices, indices + start)
+def _offset(indices: Sequence[Tensor], starts: Sequence[int]) -> Tensor:
+    """In one pass, since the neighbour tables are most of a batch's bytes."""
+    parts = [part.numpy() for part in indices]
+    packed = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
+    targets = np.split(packed, np.cumsum([len(part) for part in parts[:-1]], dtype=np.int64))
+    for part, start, target in zip(parts, starts, targets, strict=True):
+        _add_to_rows(part.ravel(), start, target.reshape(part.size))
+    return torch.from_numpy(packed)
+
+
+@numba.njit(cache=True, nogil=True)
+def _add_to_rows(indices: Array, start: int, target: Array) -> None:
+    for place in range(len(indices)):
+        target[place] = indices[place] + (start if indices[place] >= 0 else 0)
