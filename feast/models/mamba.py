@@ -59,9 +59,14 @@ class BidirectionalMamba(nn.Module):
         self.out_proj = nn.Linear(inner, width, bias=False)
 
     def forward(self, rows: Tensor, route: Route, backend: Backend) -> Tensor:
-        # Two products, so that each half is contiguous.
-        values, gate = (linear(rows, half) for half in self.in_proj.weight.chunk(2))
+        # Two products: each half is contiguous, and without gradients one is gone before the other comes.
+        to_values, to_gate = self.in_proj.weight.chunk(2)
         scanned = bidirectional_scan(
-            values, route.rows, route.offsets, self.ahead.weights(), self.behind.weights(), backend=backend
+            linear(rows, to_values),
+            route.rows,
+            route.offsets,
+            self.ahead.weights(),
+            self.behind.weights(),
+            backend=backend,
         )
-        return linear(gated(scanned, gate), self.out_proj.weight / route.visits)
+        return linear(gated(scanned, linear(rows, to_gate)), self.out_proj.weight / route.visits)

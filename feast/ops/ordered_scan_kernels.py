@@ -7,7 +7,7 @@ import numpy as np
 from feast.ops.buffers import whole_vectors, zeros
 from feast.ops.scan_core import Chunk, Recurrence, Scratch, scan_chunk, scan_chunk_backward
 from feast.ops.scan_plan import CHUNK_ROWS, Run
-from feast.ops.simd import LANES, accumulate, kernel, load, store, subroutine, zero
+from feast.ops.simd import LANES, accumulate, kernel, load, prefetch, store, subroutine, zero
 from feast.ops.simd_math import sigmoid
 from feast.ops.simd_matmul import add_product
 from feast.ops.simd_rows import add_rows, clear, read_rows
@@ -64,8 +64,13 @@ def _transposed(matrix: Float32) -> Float32:
 
 
 @subroutine
-def _prepare_chunk(x: Float32, run: Run, index: int, layers: Layers, work: Workspace) -> None:
-    """Gather, convolve and project: fill the scan's inputs."""
+def _prepare_chunk(
+    x: Float32, run: Run, index: int, layers: Layers, work: Workspace, ahead: int, target: Float32
+) -> None:
+    """Gather, convolve and project: fill the scan's inputs.
+
+    Meanwhile, fetch the chunk's rows of `target`, and the rows of x that lie `ahead` along the run.
+    """
     start, stop, origin = run.chunks[index]
     window, chunk, conv, width = work.window, work.chunk, layers.conv, x.shape[1]
     for t, position in enumerate(range(start - _HALO, stop)):
@@ -73,7 +78,10 @@ def _prepare_chunk(x: Float32, run: Run, index: int, layers: Layers, work: Works
         for e in range(0, width, LANES):
             store(window, (t, e), load(x, (row, e)) if position >= origin else zero())
     for t in range(stop - start):
+        row, coming = run.rows[start + t], run.rows[min(max(start + t + ahead, 0), len(run.rows) - 1)]
         for e in range(0, width, LANES):
+            prefetch(x, (coming, e))
+            prefetch(target, (row, e))
             convolved = load(conv, (_TAPS, e))
             for tap in range(_TAPS):
                 convolved += load(conv, (tap, e)) * load(window, (t + tap, e))
@@ -140,7 +148,7 @@ def mix(x: Float32, run: Run, layers: Layers, checkpoints: Float32, y: Float32, 
         start, stop, origin = run.chunks[index]
         if start == origin:
             clear(work.scratch.carried)
-        _prepare_chunk(x, run, index, layers, work)
+        _prepare_chunk(x, run, index, layers, work, np.int64(CHUNK_ROWS), y)
         scan_chunk(stop - start, work.chunk, layers.recurrence, checkpoints[index], work.scratch)
         add_rows(y, run.rows[start:stop], work.chunk.y)
 
@@ -161,7 +169,7 @@ def mix_backward(
     for index in range(len(run.chunks) - 1, -1, -1):
         start, stop, origin = run.chunks[index]
         count = stop - start
-        _prepare_chunk(x, run, index, layers, work)
+        _prepare_chunk(x, run, index, layers, work, np.int64(-CHUNK_ROWS), d_x)
         read_rows(d_y, run.rows[start:stop], np.int64(0), d_chunk.y)
         clear(d_chunk.BC)
         scan_chunk_backward(

@@ -230,3 +230,20 @@ def sqrt(typing: Any, value: VectorType) -> Lowering:
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
     return value(value), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Lowering:
+    """Start bringing array[index] into the L2 cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(
+            _pointer(context, builder, signature.args, arguments, _SINGLE), cgutils.voidptr_t
+        )
+        hints = [ir.IntType(32)(hint) for hint in (0, 2, 1)]  # read, locality, data
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in (address, *hints)])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, *hints]
+        )
+
+    return types.void(array, index), generate
