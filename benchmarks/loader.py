@@ -1,0 +1,62 @@
+"""Augmented training samples, packed into batches: from the cache, and built from raw files."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.cache import build
+from benchmarks.held_out import THINNING, copy_scans, plan_in
+from benchmarks.table import Table
+from benchmarks.timing import median_seconds
+from feast.data.loader import Request, TrainingBatches
+from feast.pipeline.plan import Plan, needed_stages
+from preprocess.stages.base import Frame
+from preprocess.stages.memory import computed_frame
+from preprocess.stages.store import FrameStore
+
+_UNMIXED = {"augment": {"lasermix": 0, "polarmix": 0}}
+_MIXED = {"augment": {"lasermix": 0.5, "polarmix": 0.5}}
+RECIPES: dict[str, dict[str, Any]] = {
+    "all inputs": _UNMIXED,
+    "all inputs, always mixed": _MIXED,
+    "points, 10 cm, Z-order, always mixed": _MIXED
+    | {"preset": "semantickitti-feast-points", "voxelize": {"size": 0.1}, "model": {"orders": ["z"]}},
+}
+
+
+class RawStore(FrameStore):
+    """Reads a frame's files, and computes just the stages that the sample asks for."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.raws = plan, {raw.id: raw for shard in plan.shards for raw in shard.frames}
+
+    def frame(self, frame_id: str, capture: object = None, view: int = 0) -> Frame:
+        return computed_frame(
+            frame_id, self.plan.dataset.read(self.raws[frame_id]), self.plan.config.stage_settings
+        )
+
+
+def built_store(plan: Plan) -> FrameStore:
+    for stage in needed_stages(plan.config):
+        build(plan, stage)
+    return plan.store()
+
+
+def sample_seconds(plan: Plan, store: Callable[[Plan], FrameStore]) -> float:
+    ids = plan.splits["train"]
+    make = TrainingBatches(store(plan), plan.config, ids)
+    return median_seconds(lambda: make(Request(ids, 0)), repeats=3) / len(ids)
+
+
+def measure(root: Path) -> list[Table]:
+    rows = []
+    for size, thinning in {"whole": 1, f"1/{THINNING}": THINNING}.items():
+        with TemporaryDirectory() as name:
+            copy_scans(root, folder := Path(name), thinning)
+            for recipe, settings in RECIPES.items():
+                cached = sample_seconds(plan_in(folder, **settings), built_store)
+                # A sample uses one start, so the raw side is spared the others.
+                raw = sample_seconds(plan_in(folder, **settings, serialize={"starts": 1}), RawStore)
+                rows.append([recipe, size, f"{1 / cached:.0f}", f"{1 / raw:.1f}", f"{raw / cached:.1f}x"])
+    return [Table("The loader, in samples a second", ["sample", "scan", "cache", "raw files", "gain"], rows)]
