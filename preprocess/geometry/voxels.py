@@ -94,7 +94,7 @@ def _cell_columns(xyz: Float32, size: float) -> tuple[Int32, int]:
         for point in range(count):
             cell = np.floor(xyz[uint64(3 * point + axis)] / size)
             column[point] = whole = np.int32(cell if abs(cell) < CELL_LIMIT else CELL_LIMIT)
-            reach = max(reach, abs(whole))
+            reach = max(reach, abs(int(whole)))
     return columns, reach
 
 
