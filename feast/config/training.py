@@ -89,8 +89,10 @@ class TrainSettings(Settings):
     """A finished run to fine-tune. Its head is replaced if the classes differ."""
     epochs: PositiveInt = 50
     """Passes over the training split."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """`adamw` is the papers'. `muon` orthogonalises the hidden matrices' steps; short runs learn more."""
     lr: PositiveFloat = 0.002
-    """AdamW's peak learning rate. It falls along a cosine."""
+    """The peak learning rate. It falls along a cosine."""
     final_lr_share: Fraction = 0.001
     """Where the cosine ends, as a share of `lr`."""
     image_lr_scale: PositiveFloat = 0.1

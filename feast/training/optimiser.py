@@ -1,4 +1,4 @@
-"""AdamW with a linear warm-up and a cosine decay. The rate is a function of the step, so it has no state."""
+"""The optimiser, and its rate: a linear warm-up and a cosine decay, as a function of the step alone."""
 
 import math
 
@@ -6,23 +6,36 @@ import torch
 from torch import nn
 
 from feast.config.training import TrainSettings
+from feast.training.muon import Muon
 
 _FIRST_SHARE = 0.1
+_NARROWEST_HIDDEN = 16
 
 
 def make_optimiser(model: nn.Module, settings: TrainSettings) -> torch.optim.AdamW:
-    groups: dict[tuple[float, float], list[tuple[str, nn.Parameter]]] = {}
+    groups: dict[tuple[float, float, bool], list[tuple[str, nn.Parameter]]] = {}
     for name, parameter in model.named_parameters():
-        scale = settings.image_lr_scale if name.startswith("camera_encoder.backbone.") else 1.0
+        pretrained = name.startswith("camera_encoder.backbone.")
         decays = parameter.ndim > 1 and not name.endswith("A_log")
-        groups.setdefault((scale, settings.weight_decay if decays else 0.0), []).append((name, parameter))
-    return torch.optim.AdamW(
+        kind = (
+            settings.image_lr_scale if pretrained else 1.0,
+            settings.weight_decay if decays else 0.0,
+            settings.optimiser == "muon" and decays and _is_hidden_matrix(name, parameter),
+        )
+        groups.setdefault(kind, []).append((name, parameter))
+    return (Muon if settings.optimiser == "muon" else torch.optim.AdamW)(
         [
-            {"params": members, "lr_scale": scale, "weight_decay": decay}
-            for (scale, decay), members in groups.items()
+            {"params": members, "lr_scale": scale, "weight_decay": decay, "orthogonal": orthogonal}
+            for (scale, decay, orthogonal), members in groups.items()
         ],
         fused=True,
     )
+
+
+def _is_hidden_matrix(name: str, parameter: nn.Parameter) -> bool:
+    """Not the head, the image encoder, a 2D convolution, or a layer that reads only a few raw numbers."""
+    outer = name.startswith(("classify.", "head.", "camera_encoder.backbone."))
+    return not outer and parameter.ndim < 4 and min(parameter.shape[-2:]) >= _NARROWEST_HIDDEN
 
 
 def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:

@@ -41,8 +41,9 @@ def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
     assert [event.step for event in curves.Scalars("val/miou")] == [15, 30, 40]
 
 
-def test_a_resumed_run_ends_with_the_same_weights(folder, monkeypatch):
-    recipe = {"epochs": 2, "accumulate": 2, "save_minutes": 0}
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_a_resumed_run_ends_with_the_same_weights(folder, monkeypatch, optimiser):
+    recipe = {"optimiser": optimiser, "epochs": 2, "accumulate": 2, "save_minutes": 0}
     whole = built(folder, train=recipe)
     summary = train(whole, threads=2)
     broken = built(folder, train=recipe | {"loader_workers": 1}, results={"root": str(folder / "other")})
