@@ -127,6 +127,9 @@ class RangeEncoder(nn.Module):
 
     def forward(self, points: Tensor, cell_to_point: Tensor) -> Tensor:
         """A row for each cell, from points [N, in_width]. An extra channel marks the filled cells."""
+        if len(cell_to_point) > 1 and points.is_cpu and not self.training:
+            # A CPU's convolutions round differently in a batch, which is enough to swap ranks by feature.
+            return torch.cat([self(points, scan) for scan in cell_to_point.split(1)])
         image = gather_rows(functional.pad(points, (0, 1), value=1), cell_to_point).permute(0, 3, 1, 2)
         maps = []
         for stage in self.stages:
