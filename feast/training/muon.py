@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024): a hidden matrix moves along its momentum with the singular values evened out."""
+"""Muon (Jordan et al., 2024): a hidden matrix moves along its momentum, orthogonalised."""
 
 from collections import defaultdict
 from typing import Any
