@@ -78,7 +78,8 @@ class Config(Settings):
         if not isinstance(self.model, FeastSettings):
             return ["voxelize" if self.source.task == "scenes" else "sampling"]
         wanted = {
-            "neighbors": True,
+            "voxelize": True,
+            "neighbors": self.model.camera,
             "range_images": self.model.range_image,
             "correspondences": self.model.camera,
             "serialize": bool(self.model.cached_orders),

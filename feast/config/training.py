@@ -95,8 +95,8 @@ class TrainSettings(Settings):
     """The peak learning rate. It falls along a cosine."""
     final_lr_share: Fraction = 0.001
     """Where the cosine ends, as a share of `lr`."""
-    image_lr_scale: PositiveFloat = 0.1
-    """The image encoder's learning rate, as a share of `lr`."""
+    image_lr_scale: NonNegativeFloat = 0.1
+    """The image encoder's learning rate, as a share of `lr`. 0 freezes it, with its norms' statistics."""
     weight_decay: NonNegativeFloat = 0.005
     """Decay of weight matrices."""
     warmup: Fraction = 0.05

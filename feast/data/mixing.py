@@ -26,10 +26,10 @@ def mix(
 
 def lasermix(first: Scene, second: Scene, bands: int) -> Scene:
     """Alternate bands of elevation (Kong et al., CVPR 2023). They divide the first scan's span evenly."""
-    elevations = [np.arctan2(scene.xyz[:, 2], np.hypot(*scene.xyz[:, :2].T)) for scene in (first, second)]
+    elevations = [np.arctan2(z, np.sqrt(x * x + y * y)) for x, y, z in (first.xyz.T, second.xyz.T)]
     low, high = np.percentile(elevations[0], [1, 99])
     edges = np.linspace(low, high, bands + 1)[1:-1]
-    own, other = (np.searchsorted(edges, elevation) % 2 == 1 for elevation in elevations)
+    own, other = (np.logical_xor.reduce(elevation > edges[:, None]) for elevation in elevations)
     return _swapped(first, own, second, other)
 
 

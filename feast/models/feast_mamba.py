@@ -11,7 +11,7 @@ from feast.models.blueprint import Blueprint
 from feast.models.enhancement import BidirectionalEnhancement, RegionLookup
 from feast.models.fusion import OrthogonalFusion
 from feast.models.image_encoders import CameraEncoder, RangeEncoder
-from feast.models.layers import Execution, RowNorm, SparseResidual, dense
+from feast.models.layers import Execution, RowLinear, RowNorm, SparseResidual, dense
 from feast.models.prediction import Prediction
 from feast.models.unet import MambaUNet, Refine
 from feast.ops.rows import gather_rows, mean_rows
@@ -45,7 +45,7 @@ class FeastMamba(nn.Module):
         self.embed = dense(4 * size.fused_width, widths[0])
         self.unet = MambaUNet(widths, settings)
         self.to_points = Refine(widths[0] + (width if settings.camera else 0), width, 2 * widths[0])
-        self.classify = nn.Linear(2 * widths[0], len(blueprint.classes))
+        self.classify = RowLinear(2 * widths[0], len(blueprint.classes))
 
     def forward(self, batch: Batch, execution: Execution) -> Prediction:
         """A batch without a camera view is labelled as if no camera saw it."""

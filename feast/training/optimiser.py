@@ -8,6 +8,7 @@ from torch import nn
 from feast.config.training import TrainSettings
 from feast.training.muon import Muon
 
+IMAGE_BACKBONE = "camera_encoder.backbone"
 _FIRST_SHARE = 0.1
 _NARROWEST_HIDDEN = 16
 
@@ -15,7 +16,7 @@ _NARROWEST_HIDDEN = 16
 def make_optimiser(model: nn.Module, settings: TrainSettings) -> torch.optim.AdamW:
     groups: dict[tuple[float, float, bool], list[tuple[str, nn.Parameter]]] = {}
     for name, parameter in model.named_parameters():
-        pretrained = name.startswith("camera_encoder.backbone.")
+        pretrained = name.startswith(IMAGE_BACKBONE)
         decays = parameter.ndim > 1 and not name.endswith("A_log")
         kind = (
             settings.image_lr_scale if pretrained else 1.0,
@@ -34,7 +35,7 @@ def make_optimiser(model: nn.Module, settings: TrainSettings) -> torch.optim.Ada
 
 def _is_hidden_matrix(name: str, parameter: nn.Parameter) -> bool:
     """Not the head, the image encoder, a 2D convolution, or a layer that reads only a few raw numbers."""
-    outer = name.startswith(("classify.", "head.", "camera_encoder.backbone."))
+    outer = name.startswith(("classify.", "head.", IMAGE_BACKBONE))
     return not outer and parameter.ndim < 4 and min(parameter.shape[-2:]) >= _NARROWEST_HIDDEN
 
 

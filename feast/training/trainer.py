@@ -24,7 +24,7 @@ from feast.pipeline.plan import Plan
 from feast.training import checkpoints
 from feast.training.fine_tuning import start_from
 from feast.training.interruption import StoppedError, StopRequest, stop_requests
-from feast.training.optimiser import learning_rate, make_optimiser
+from feast.training.optimiser import IMAGE_BACKBONE, learning_rate, make_optimiser
 from feast.training.runtime import naming_memory, start_runtime
 from feast.training.schedule import Schedule
 from feast.training.update import Outcome, accumulate_gradients, apply_gradients, share_gradients
@@ -167,6 +167,8 @@ class Trainer:
             int(np.random.default_rng([self.settings.seed, step, self.runtime.ranks.own]).integers(2**63))
         )
         self.model.train()
+        if self.plan.encoder and not self.settings.image_lr_scale:
+            self.model.get_submodule(IMAGE_BACKBONE).eval().requires_grad_(False)
         # Until there are ten, the norms average all steps, so that a short run forgets their arbitrary start.
         for module in self.model.modules():
             if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):

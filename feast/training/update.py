@@ -50,7 +50,7 @@ def share_gradients(model: Network, means: dict[str, Tensor], ranks: Ranks) -> d
 
     DistributedDataParallel would need a backward pass from every rank, and a wait to find unused layers.
     """
-    parameters = list(model.parameters())
+    parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     for parameter in parameters:
         if parameter.grad is None:
             parameter.grad = torch.zeros_like(parameter)
