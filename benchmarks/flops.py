@@ -29,7 +29,7 @@ def count_flops(model: nn.Module, batch: AnyBatch) -> int:
 
     with (
         nn.modules.module.register_module_forward_pre_hook(count),
-        patch("feast.ops.linear.suits_kernels", lambda *_: False),
+        patch("feast.ops.layers.linear.suits_kernels", lambda *_: False),
         FlopCounterMode(display=False) as counter,
     ):
         model(batch, Execution("numba"))

@@ -14,7 +14,7 @@ from feast.models.image_encoders import CameraEncoder, RangeEncoder
 from feast.models.layers import Execution, RowLinear, RowNorm, SparseResidual, dense
 from feast.models.prediction import Prediction
 from feast.models.unet import MambaUNet, Refine
-from feast.ops.rows import gather_rows, mean_rows
+from feast.ops.layers.rows import gather_rows, mean_rows
 from feast.ops.sparse_conv import NeighbourTable
 
 _GEOMETRY_INPUTS = 7  # x, y, z, distance from the vertical axis, offset within the voxel

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.ops.rows import gather_rows
+from feast.ops.layers.rows import gather_rows
 from preprocess.errors import InputError
 
 

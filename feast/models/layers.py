@@ -12,10 +12,10 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from feast.ops.backend import Backend
-from feast.ops.batch_norm import BatchNorm, moments
-from feast.ops.buffers import suits_kernels
-from feast.ops.linear import linear
-from feast.ops.simd import LANES
+from feast.ops.layers.batch_norm import BatchNorm, moments
+from feast.ops.layers.linear import linear
+from feast.ops.simd.buffers import suits_kernels
+from feast.ops.simd.vector import LANES
 from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
 
 

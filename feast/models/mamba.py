@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from feast.ops.backend import Backend
-from feast.ops.gate import gated
-from feast.ops.linear import linear
+from feast.ops.layers.gate import gated
+from feast.ops.layers.linear import linear
 from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
 
 _EXPANSION, _CONV_TAPS = 2, 4

@@ -12,9 +12,9 @@ from feast.models.layers import Execution, RowLinear, SparseResidual, norm_relu
 from feast.models.mamba import BidirectionalMamba
 from feast.models.ordering import plan_route
 from feast.ops.backend import Backend
-from feast.ops.linear import linear
-from feast.ops.rms_norm import rms_norm
-from feast.ops.rows import gather_rows, mean_rows
+from feast.ops.layers.linear import linear
+from feast.ops.layers.rms_norm import rms_norm
+from feast.ops.layers.rows import gather_rows, mean_rows
 from feast.ops.sparse_conv import NeighbourTable
 
 _RMS_EPS = 1e-5

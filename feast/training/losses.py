@@ -7,7 +7,7 @@ from torch.nn import functional
 from feast.config.model import LossSettings
 from feast.data.batch import to_device
 from feast.models.prediction import Prediction
-from feast.ops.lovasz import lovasz_slopes
+from feast.ops.layers.lovasz import lovasz_slopes
 
 _AUXILIARY_FIRST, _AUXILIARY_DECAY = 0.25, 0.003  # DeLA's schedule
 _FOCAL_ALPHA = 0.25

@@ -8,8 +8,8 @@ from torch.utils.data import DataLoader
 
 from feast.ops import backend, self_check
 from feast.ops.backend import choose_backend
-from feast.ops.parallel import run_tasks
 from feast.ops.scan import selective_scan
+from feast.ops.simd.parallel import run_tasks
 from preprocess.errors import InputError
 from tests.ops.comparison import threads
 from tests.ops.mambapy_oracle import offsets_of, scan_inputs

@@ -6,11 +6,11 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from feast.models.layers import RowNorm
-from feast.ops.gate import gated
-from feast.ops.linear import linear
-from feast.ops.lovasz import lovasz_slopes
-from feast.ops.rms_norm import rms_norm
-from feast.ops.rows import gather_rows, mean_rows
+from feast.ops.layers.gate import gated
+from feast.ops.layers.linear import linear
+from feast.ops.layers.lovasz import lovasz_slopes
+from feast.ops.layers.rms_norm import rms_norm
+from feast.ops.layers.rows import gather_rows, mean_rows
 from tests.ops.comparison import assert_agree, assert_ignores_thread_count
 
 SHAPES = [(1, 16), (7, 3), (101, 24), (9000, 48)]

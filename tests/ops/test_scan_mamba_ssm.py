@@ -6,7 +6,7 @@ import torch
 from mambapy.mamba import MambaBlock
 from torch.nn import functional
 
-from feast.ops import scan_mamba_ssm
+from feast.ops.ordered_scan import on_mamba_ssm
 from feast.ops.scan import selective_scan
 from tests.ops.mambapy_oracle import offsets_of, scan_inputs
 from tests.ops.scan_cases import CPU, DTYPES, check_after_filler, check_clouds, check_inside_a_checkpoint
@@ -21,7 +21,7 @@ def launches(monkeypatch):
         assert u.dtype == delta.dtype == B.dtype == C.dtype
         assert A.dtype == D.dtype == delta_bias.dtype == torch.float32
         assert delta_softplus and z is None and delta_bias.is_contiguous()
-        assert u.numel() <= scan_mamba_ssm.MOST_ELEMENTS
+        assert u.numel() <= on_mamba_ssm.MOST_ELEMENTS
         shapes.append(tuple(u.shape))
         step, groups = functional.softplus(delta + delta_bias[:, None]), B.shape[1]
         by_group = (
@@ -51,7 +51,7 @@ def test_clouds_of_like_length_share_a_launch(launches):
 
 
 def test_a_launch_that_would_be_too_large_is_cut(launches, monkeypatch):
-    monkeypatch.setattr(scan_mamba_ssm, "MOST_ELEMENTS", 1000)
+    monkeypatch.setattr(on_mamba_ssm, "MOST_ELEMENTS", 1000)
     check_after_filler("extensions", CPU, torch.float32, filler=96, length=90, width=8)
     assert launches == [(1, 10, 96), (1, 6, 96)] * 2
 

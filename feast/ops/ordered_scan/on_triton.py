@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from triton import cdiv, next_power_of_2
 
-from feast.ops import ordered_scan_triton_kernels as kernels
 from feast.ops.ordered_scan import ScanWeights
-from feast.ops.scan_triton import Chunks, ScanInputs, pad_axis, plan_chunks, scan_backward, scan_forward
+from feast.ops.ordered_scan import triton_kernels as kernels
+from feast.ops.scan.on_triton import Chunks, ScanInputs, pad_axis, plan_chunks, scan_backward, scan_forward
 
 _ROWS, _BLOCK = 16, 64
 _ALIGNMENT = 16  # of a projected row, for vector loads and tensor cores

@@ -2,7 +2,7 @@
 
 import numba
 
-from feast.ops.simd import LANES, Vector, accumulate, double_zero, inlined, load_like, subroutine, zero
+from feast.ops.simd.vector import LANES, Vector, accumulate, double_zero, inlined, load_like, subroutine, zero
 from preprocess.arrays import Float32, Int32
 
 TILE_ROWS = 8

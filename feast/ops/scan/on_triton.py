@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 from triton import cdiv, next_power_of_2
 
-from feast.ops import scan_triton_kernels as kernels
+from feast.ops.scan import triton_kernels as kernels
 
 CHUNK_RANGE = (32, 128)  # tokens
 CARRY_BATCH = 32

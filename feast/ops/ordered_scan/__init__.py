@@ -55,17 +55,17 @@ def bidirectional_scan(
     """
     _check_arguments(x, sequence, offsets, forward, backward, backend)
     if backend == "numba":
-        from feast.ops import ordered_scan_numba
+        from feast.ops.ordered_scan import on_numba
 
-        return ordered_scan_numba.bidirectional_scan(x, sequence, offsets, forward, backward)
+        return on_numba.bidirectional_scan(x, sequence, offsets, forward, backward)
     if backend == "triton" and len(sequence):
-        from feast.ops import ordered_scan_triton
+        from feast.ops.ordered_scan import on_triton
 
-        return ordered_scan_triton.bidirectional_scan(x, sequence, offsets, forward, backward)
+        return on_triton.bidirectional_scan(x, sequence, offsets, forward, backward)
     if backend == "extensions" and len(sequence):
-        from feast.ops import scan_mamba_ssm
+        from feast.ops.ordered_scan import on_mamba_ssm
 
-        return scan_mamba_ssm.bidirectional_scan(x, sequence, offsets, forward, backward)
+        return on_mamba_ssm.bidirectional_scan(x, sequence, offsets, forward, backward)
     wide = reference.widened(x)
     ahead = _reference_direction(wide, sequence, offsets, forward)
     behind = _reference_direction(wide, sequence.flip(0), len(sequence) - offsets.flip(0), backward)

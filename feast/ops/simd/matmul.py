@@ -3,7 +3,16 @@
 import numba
 from numba import types
 
-from feast.ops.simd import KERNEL_OPTIONS, LANES, Vector, accumulate, double_zero, inlined, load_like, zero
+from feast.ops.simd.vector import (
+    KERNEL_OPTIONS,
+    LANES,
+    Vector,
+    accumulate,
+    double_zero,
+    inlined,
+    load_like,
+    zero,
+)
 from preprocess.arrays import Float32, Int32
 
 _TILE_ROWS = 6  # six rows of two vectors, and their operands, fit the 16 registers of AVX2

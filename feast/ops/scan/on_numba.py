@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from feast.ops.buffers import as_array, pad_columns, zeros
-from feast.ops.parallel import run_tasks
-from feast.ops.scan_core import Chunk, Recurrence, Scratch, scan_chunk, scan_chunk_backward
-from feast.ops.scan_plan import Run, plan_runs
-from feast.ops.simd import kernel, subroutine
-from feast.ops.simd_rows import clear, read_rows, write_rows
+from feast.ops.scan.numba_core import Chunk, Recurrence, Scratch, scan_chunk, scan_chunk_backward
+from feast.ops.scan.numba_plan import Run, plan_runs
+from feast.ops.simd.buffers import as_array, pad_columns, zeros
+from feast.ops.simd.parallel import run_tasks
+from feast.ops.simd.tiles import clear, read_rows, write_rows
+from feast.ops.simd.vector import kernel, subroutine
 from preprocess.arrays import Float32, Int64
 
 _GROUP_CHANNELS = 64  # each group holds its own [L, 2S] share of the gradient of B and C

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from feast.ops.buffers import as_array, zeros
-from feast.ops.parallel import row_blocks, run_tasks
-from feast.ops.simd import LANES, Vector, inlined, kernel, load, store, where_less, zero
+from feast.ops.simd.buffers import as_array, zeros
+from feast.ops.simd.parallel import row_blocks, run_tasks
+from feast.ops.simd.vector import LANES, Vector, inlined, kernel, load, store, where_less, zero
 from preprocess.arrays import Float32
 
 _SAMPLE = 64  # rows whose mean is near enough the true one to keep the variance from cancelling

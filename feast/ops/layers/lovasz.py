@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from feast.ops.buffers import as_array, suits_kernels
-from feast.ops.parallel import run_tasks
-from feast.ops.simd import kernel
+from feast.ops.simd.buffers import as_array, suits_kernels
+from feast.ops.simd.parallel import run_tasks
+from feast.ops.simd.vector import kernel
 from preprocess.arrays import Array, Float32, Int32, Int64
 
 

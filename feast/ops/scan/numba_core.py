@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from feast.ops.buffers import whole_vectors, zeros
-from feast.ops.scan_plan import CHUNK_ROWS
-from feast.ops.simd import LANES, accumulate, inlined, load, row_sums, store, subroutine, zero
-from feast.ops.simd_math import LOG2_E, exp2, sigmoid, softplus
+from feast.ops.scan.numba_plan import CHUNK_ROWS
+from feast.ops.simd.buffers import whole_vectors, zeros
+from feast.ops.simd.elementary import LOG2_E, exp2, sigmoid, softplus
+from feast.ops.simd.vector import LANES, accumulate, inlined, load, row_sums, store, subroutine, zero
 from preprocess.arrays import Float32
 
 # The planes of `Scratch.planes`. The drive is step * u.

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feast.ops.buffers import whole_vectors, zeros
-from feast.ops.scan_core import Chunk, Recurrence, Scratch, scan_chunk, scan_chunk_backward
-from feast.ops.scan_plan import CHUNK_ROWS, Run
-from feast.ops.simd import LANES, accumulate, kernel, load, prefetch, store, subroutine, zero
-from feast.ops.simd_math import sigmoid
-from feast.ops.simd_matmul import add_product
-from feast.ops.simd_rows import add_rows, clear, read_rows
+from feast.ops.scan.numba_core import Chunk, Recurrence, Scratch, scan_chunk, scan_chunk_backward
+from feast.ops.scan.numba_plan import CHUNK_ROWS, Run
+from feast.ops.simd.buffers import whole_vectors, zeros
+from feast.ops.simd.elementary import sigmoid
+from feast.ops.simd.matmul import add_product
+from feast.ops.simd.tiles import add_rows, clear, read_rows
+from feast.ops.simd.vector import LANES, accumulate, kernel, load, prefetch, store, subroutine, zero
 from preprocess.arrays import Float32, Int32
 
 _TAPS = 4

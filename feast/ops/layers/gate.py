@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from feast.ops.buffers import as_array, suits_kernels
-from feast.ops.parallel import row_blocks, run_tasks
-from feast.ops.simd import LANES, kernel, load, store
-from feast.ops.simd_math import sigmoid
+from feast.ops.simd.buffers import as_array, suits_kernels
+from feast.ops.simd.elementary import sigmoid
+from feast.ops.simd.parallel import row_blocks, run_tasks
+from feast.ops.simd.vector import LANES, kernel, load, store
 from preprocess.arrays import Float32
 
 

@@ -11,9 +11,9 @@ from feast.ops.backend import Backend
 from feast.ops.checks import check_indices, check_shapes
 
 if TYPE_CHECKING:
-    from feast.ops.sparse_conv_numba import Pairs
-    from feast.ops.sparse_conv_spconv import SpconvIndices
-    from feast.ops.sparse_conv_triton_plan import ConvPlan
+    from feast.ops.sparse_conv.on_numba import Pairs
+    from feast.ops.sparse_conv.on_spconv import SpconvIndices
+    from feast.ops.sparse_conv.triton_plan import ConvPlan
 
 
 class NeighbourTable:
@@ -30,19 +30,19 @@ class NeighbourTable:
 
     @cached_property
     def pairs(self) -> "Pairs":
-        from feast.ops.sparse_conv_numba import list_pairs
+        from feast.ops.sparse_conv.on_numba import list_pairs
 
         return list_pairs(self.table)
 
     @cached_property
     def triton_plan(self) -> "ConvPlan":
-        from feast.ops.sparse_conv_triton_plan import ConvPlan
+        from feast.ops.sparse_conv.triton_plan import ConvPlan
 
         return ConvPlan(self.table)
 
     @cached_property
     def spconv_indices(self) -> "SpconvIndices":
-        from feast.ops.sparse_conv_spconv import spconv_indices
+        from feast.ops.sparse_conv.on_spconv import spconv_indices
 
         return spconv_indices(self.table)
 
@@ -58,16 +58,16 @@ def submanifold_conv(
         weight=(weight, "27 Cin Cout"),
     )
     if backend == "numba":
-        from feast.ops.sparse_conv_numba import SubmanifoldConv
+        from feast.ops.sparse_conv.on_numba import SubmanifoldConv
 
         return SubmanifoldConv.apply(features.float(), weight.float(), neighbours.pairs)
     if backend == "triton" and len(features):
-        from feast.ops import sparse_conv_triton
+        from feast.ops.sparse_conv import on_triton
 
-        return sparse_conv_triton.submanifold_conv(features, weight, neighbours.triton_plan)
+        return on_triton.submanifold_conv(features, weight, neighbours.triton_plan)
     if backend == "extensions":
-        from feast.ops import sparse_conv_spconv
+        from feast.ops.sparse_conv import on_spconv
 
-        if sparse_conv_spconv.can_convolve(len(features), weight):
-            return sparse_conv_spconv.submanifold_conv(features, weight, neighbours.spconv_indices)
+        if on_spconv.can_convolve(len(features), weight):
+            return on_spconv.submanifold_conv(features, weight, neighbours.spconv_indices)
     return reference.submanifold_conv(features, weight, neighbours.table)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from feast.ops.buffers import as_array, pad_columns
-from feast.ops.simd import LANES, accumulate, kernel, load, store, where_less, zero
+from feast.ops.simd.buffers import as_array, pad_columns
+from feast.ops.simd.vector import LANES, accumulate, kernel, load, store, where_less, zero
 from preprocess.arrays import Float32, Int64
 
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from feast.ops.buffers import as_array, pad_columns, zeros
-from feast.ops.ordered_scan_kernels import Layers, Workspace, mix, mix_backward
-from feast.ops.parallel import run_tasks
-from feast.ops.scan_core import Chunk
-from feast.ops.scan_plan import Run, plan_runs
+from feast.ops.ordered_scan.numba_kernels import Layers, Workspace, mix, mix_backward
+from feast.ops.scan.numba_core import Chunk
+from feast.ops.scan.numba_plan import Run, plan_runs
+from feast.ops.simd.buffers import as_array, pad_columns, zeros
+from feast.ops.simd.parallel import run_tasks
 from preprocess.arrays import Float32
 
 if TYPE_CHECKING:

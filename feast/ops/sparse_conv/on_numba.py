@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from feast.ops.buffers import as_array, pad_columns, whole_vectors, zeros
-from feast.ops.parallel import run_tasks
-from feast.ops.simd import kernel
-from feast.ops.simd_matmul import add_product
-from feast.ops.simd_outer import TILE_ROWS, add_outer_products
+from feast.ops.simd.buffers import as_array, pad_columns, whole_vectors, zeros
+from feast.ops.simd.matmul import add_product
+from feast.ops.simd.outer import TILE_ROWS, add_outer_products
+from feast.ops.simd.parallel import run_tasks
+from feast.ops.simd.vector import kernel
 from preprocess.arrays import Float32, Int32, Int64
 
 _BLOCK_ROWS = 512  # in Z-order a block's rows and their neighbours stay in cache from tap to tap

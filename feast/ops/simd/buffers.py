@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from feast.ops.simd import LANES
+from feast.ops.simd.vector import LANES
 from preprocess.arrays import Array, Float32
 
 _CACHE_LINE = 64

@@ -7,9 +7,20 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from feast.ops.buffers import as_array, suits_kernels, zeros
-from feast.ops.parallel import row_blocks, run_tasks
-from feast.ops.simd import LANES, Vector, accumulate, inlined, kernel, lane_sum, load, sqrt, store, zero
+from feast.ops.simd.buffers import as_array, suits_kernels, zeros
+from feast.ops.simd.parallel import row_blocks, run_tasks
+from feast.ops.simd.vector import (
+    LANES,
+    Vector,
+    accumulate,
+    inlined,
+    kernel,
+    lane_sum,
+    load,
+    sqrt,
+    store,
+    zero,
+)
 from preprocess.arrays import Float32
 
 

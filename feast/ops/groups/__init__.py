@@ -11,9 +11,9 @@ def group_rows(rows: Tensor, groups: Tensor, offsets: Tensor, *, backend: Backen
     """[n * k, C]: rows[groups[i, j]] + offsets[i]."""
     _check(rows, groups, backend, offsets=(offsets, "n C"))
     if backend == "numba":
-        from feast.ops import groups_numba
+        from feast.ops.groups import on_numba
 
-        return groups_numba.group_rows(rows, groups, offsets)
+        return on_numba.group_rows(rows, groups, offsets)
     return (_gathered(rows, groups) + offsets.unsqueeze(1)).flatten(0, 1)
 
 
@@ -21,11 +21,11 @@ def group_spread(rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Back
     """[n, C]: the mean over j of (rows[groups[i, j]] - centres[i]) ** 2."""
     _check(rows, groups, backend, centres=(centres, "n C"))
     if backend == "numba":
-        from feast.ops import groups_numba
+        from feast.ops.groups import on_numba
 
-        return groups_numba.group_spread(rows, groups, centres)
+        return on_numba.group_spread(rows, groups, centres)
     if backend == "triton":
-        from feast.ops.groups_triton import GroupSpread
+        from feast.ops.groups.on_triton import GroupSpread
 
         rows, centres = rows.float().contiguous(), centres.float().contiguous()
         return GroupSpread.apply(rows, groups.contiguous(), centres)
@@ -36,9 +36,9 @@ def group_max(rows: Tensor, groups: Tensor, *, backend: Backend) -> Tensor:
     """[n, C]: the maximum over j of rows[groups[i, j]]. The first of equals gets the gradient."""
     _check(rows, groups, backend)
     if backend == "numba":
-        from feast.ops import groups_numba
+        from feast.ops.groups import on_numba
 
-        return groups_numba.group_max(rows, groups)
+        return on_numba.group_max(rows, groups)
     return _gathered(rows, groups).max(dim=1).values
 
 

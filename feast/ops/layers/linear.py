@@ -8,11 +8,11 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from feast.ops.buffers import as_array, pad_columns, suits_kernels, zeros
-from feast.ops.parallel import row_blocks, run_tasks
-from feast.ops.simd import LANES, kernel, load, store
-from feast.ops.simd_matmul import add_product
-from feast.ops.simd_outer import TILE_ROWS, add_outer_products
+from feast.ops.simd.buffers import as_array, pad_columns, suits_kernels, zeros
+from feast.ops.simd.matmul import add_product
+from feast.ops.simd.outer import TILE_ROWS, add_outer_products
+from feast.ops.simd.parallel import row_blocks, run_tasks
+from feast.ops.simd.vector import LANES, kernel, load, store
 from preprocess.arrays import Float32, Int32
 
 _WIDEST = 512  # beyond it the weights need blocking for the cache, as BLAS does

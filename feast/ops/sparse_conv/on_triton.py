@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from feast.ops.sparse_conv_triton_plan import TAPS, TILE, ConvPlan, TapPairs, Tiles
+from feast.ops.sparse_conv.triton_plan import TAPS, TILE, ConvPlan, TapPairs, Tiles
 
 # The weight gradient is summed in parts, to fill the device. The parts should stay in its L2 cache.
 _MOST_PARTS, _ROWS_WORTH_A_PART, _MOST_PARTIAL_ELEMENTS = 64, 256, 2**23

@@ -38,16 +38,16 @@ def selective_scan(
     )
     check_offsets(offsets, len(u))
     if backend == "numba":
-        from feast.ops import scan_numba
+        from feast.ops.scan import on_numba
 
-        return scan_numba.selective_scan(u, delta, A, B, C, D, delta_bias, offsets, reverse)
+        return on_numba.selective_scan(u, delta, A, B, C, D, delta_bias, offsets, reverse)
     if backend == "extensions":
         raise ValueError("back end 'extensions' has only bidirectional_scan. Use 'triton' for selective_scan")
     scan = reference.selective_scan
     if backend == "triton" and len(u):
-        from feast.ops import scan_triton
+        from feast.ops.scan import on_triton
 
-        scan = scan_triton.selective_scan
+        scan = on_triton.selective_scan
     if reverse:
         u, delta, B, C = (rows.flip(0) for rows in (u, delta, B, C))
         return scan(u, delta, A, B, C, D, delta_bias, len(u) - offsets.flip(0)).flip(0)

@@ -2,7 +2,7 @@
 
 import math
 
-from feast.ops.simd import Vector, inlined, low_bits_as_exponent, where_less
+from feast.ops.simd.vector import Vector, inlined, low_bits_as_exponent, where_less
 
 LOG2_E = math.log2(math.e)
 _LOWEST_POWER = -60.0  # as good as zero, yet products stay clear of denormals, which are slow

@@ -7,9 +7,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from feast.ops.buffers import as_array, suits_kernels
 from feast.ops.checks import check_indices
-from feast.ops.simd import LANES, accumulate, kernel, load, store, zero
+from feast.ops.simd.buffers import as_array, suits_kernels
+from feast.ops.simd.vector import LANES, accumulate, kernel, load, store, zero
 from preprocess.arrays import Float32, Int64
 
 

@@ -1,6 +1,6 @@
 """Moving rows between large arrays and the small tiles that kernels work on."""
 
-from feast.ops.simd import LANES, accumulate, load, store, subroutine, zero
+from feast.ops.simd.vector import LANES, accumulate, load, store, subroutine, zero
 from preprocess.arrays import Float32, Int64
 
 
