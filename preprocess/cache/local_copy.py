@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import stat
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,8 +21,8 @@ def local_folder(setting: Path | None) -> Path | None:
     """This user's folder for copies on this node."""
     if setting is None:
         return None
-    if "$" in (expanded := os.path.expandvars(setting)):
-        _log.warning("cache.local: a variable in %s is not set here. Reading from cache.root.", expanded)
+    if "$" in (expanded := os.path.expandvars(setting)) or not expanded:
+        _log.warning("cache.local: a variable in %s is not set here. Reading from cache.root.", setting)
         return None
     return Path(expanded) / f"feast-mamba-{os.getuid()}"
 
@@ -52,7 +53,7 @@ class CopyingReader(ShardReader):
         return super().read(name, place, start, stop)
 
     def _make_copy(self, afresh: bool) -> None:
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        _make_private(self._folder)
         with FileLock(self._copy.with_suffix(".lock")):
             if afresh or not self._is_current():
                 with whole_folder(self._copy, replace=True) as draft:
@@ -63,3 +64,11 @@ class CopyingReader(ShardReader):
         with suppress(FileNotFoundError):
             return len({(shard / "zarr.json").stat().st_mtime_ns for shard in (self.path, self._copy)}) == 1
         return False
+
+
+def _make_private(folder: Path) -> None:
+    """Its name can be guessed, so on a shared disk another user may have made it, to read or swap copies."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    found = folder.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o022:
+        raise PermissionError(f"{folder} is a link, is another user's, or lets others write to it")

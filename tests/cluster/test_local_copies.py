@@ -85,3 +85,23 @@ def test_without_a_usable_folder_the_cache_is_read_in_place(plan, caplog):
     np.testing.assert_array_equal(read(plan), read(replace(plan, copies=None)))
     assert local_folder(Path("$NO_SUCH_VARIABLE/scratch")) is None
     assert "copying failed" in caplog.text and "is not set here" in caplog.text
+
+
+def test_an_empty_variable_does_not_mean_the_working_folder(monkeypatch):
+    monkeypatch.setenv("NODE_DISK", "")
+    assert local_folder(Path("$NODE_DISK")) is None
+
+
+@pytest.mark.parametrize("fault", ["link", "open to all", "another's"])
+def test_a_folder_that_others_could_change_is_not_used(plan, folder, fault, monkeypatch, caplog):
+    if fault == "link":
+        (folder / "elsewhere").mkdir(0o700)
+        plan.copies.symlink_to(folder / "elsewhere")
+    else:
+        plan.copies.mkdir(0o700)
+        if fault == "open to all":
+            plan.copies.chmod(0o777)
+        else:
+            monkeypatch.setattr(os, "getuid", lambda: plan.copies.stat().st_uid + 1)
+    np.testing.assert_array_equal(read(plan), read(replace(plan, copies=None)))
+    assert not list(plan.copies.iterdir()) and "is read in place" in caplog.text
