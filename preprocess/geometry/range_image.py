@@ -34,7 +34,8 @@ def _exact_cells(xyz: Float32, height: int, width: int, top: float, bottom: floa
     x, y, z = np.ascontiguousarray(xyz.T, np.float64)
     column = width * 0.5 * (1 - np.arctan2(y, x) / np.pi)
     row = height * (top - np.arctan2(z, np.sqrt(x * x + y * y))) / (top - bottom)
-    row, column = np.minimum(np.maximum(row, 0), height - 1), np.minimum(column, width - 1)
+    # These clamp NaN too: a cell is used as an index without a check.
+    row, column = np.fmin(np.fmax(row, 0), height - 1), np.fmin(column, width - 1)
     return row.astype(np.int32) * width + column.astype(np.int32)
 
 

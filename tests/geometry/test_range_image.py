@@ -43,3 +43,10 @@ def test_points_at_the_edges_of_cells_follow_the_formula(shape):
     rows = np.floor(height * (top - np.arctan2(z, np.sqrt(x**2 + y**2))) / (top - bottom)).clip(0, height - 1)
     columns = np.floor(width / 2 * (1 - np.arctan2(y, x) / np.pi)).clip(0, width - 1)
     np.testing.assert_array_equal(render_range_image(xyz, *shape).point_to_cell, rows * width + columns)
+
+
+def test_a_point_that_is_not_finite_stays_inside_the_image_and_wins_no_cell():
+    xyz = np.float32([[np.nan, 1, 1], [1, 1, np.nan], [np.inf, np.inf, 0], [1, 0, -np.inf], [1, 2, 0]])
+    image = render_range_image(xyz, 7, 17, 30, -30)
+    assert 0 <= image.point_to_cell.min() <= image.point_to_cell.max() < 7 * 17
+    assert set(image.cell_to_point.ravel()) == {-1, 4}
