@@ -131,11 +131,10 @@ class Subject:
     @cached_property
     def roles(self) -> Array:
         """[V] what each finest voxel is to the chosen one, as a key of ROLES"""
-        roles = np.zeros(self.frame.load(VOXELIZE).sizes[0], np.int8)
+        cells = self.frame.load(VOXELIZE).levels[0].cells
+        roles = (np.abs(cells - cells[self.voxel]).max(axis=1) == 1).astype(np.int8)
         if NEIGHBORS.name in self.stages:
-            neighbours = self.frame.load(NEIGHBORS)
-            adjacent, nearest = neighbours.tables[0][self.voxel], neighbours.nearest(np.array([self.voxel]))
-            roles[adjacent[adjacent >= 0]] += 1
+            nearest = self.frame.load(NEIGHBORS).nearest(np.array([self.voxel]))
             roles[nearest[nearest >= 0]] += 2
         roles[self.voxel] = 4
         return roles

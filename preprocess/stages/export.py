@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from preprocess.arrays import Array
+from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.correspondences import match_regions
 from preprocess.stages.base import Frame
 from preprocess.stages.correspondences import CORRESPONDENCES
@@ -44,9 +45,9 @@ def _cloud(frame: Frame) -> dict[str, Array]:
 def _voxels(frame: Frame) -> dict[str, Array]:
     voxels = frame.load(VOXELIZE)
     arrays = {"point_to_voxel": frame.load(INGEST).in_file_order(voxels.point_to_voxel, -1)}
-    for number, level in enumerate(voxels.levels):
+    for number, (level, adjacent) in enumerate(zip(voxels.levels, adjacency_tables(voxels), strict=True)):
         arrays |= {f"cells_{number}": level.cells, f"centroids_{number}": level.centroids}
-        arrays[f"counts_{number}"] = level.counts
+        arrays |= {f"counts_{number}": level.counts, f"adjacent_{number}": adjacent}
         if number:
             arrays[f"parents_{number - 1}"] = level.from_finer
     return arrays
@@ -86,11 +87,7 @@ def _correspondences(frame: Frame) -> dict[str, Array]:
 
 
 def _neighbours(frame: Frame) -> dict[str, Array]:
-    neighbours = frame.load(NEIGHBORS)
-    return {
-        "nearest_voxels": neighbours.nearest(np.arange(len(neighbours.tables[0]))),
-        **{f"adjacent_{number}": table for number, table in enumerate(neighbours.tables)},
-    }
+    return {"nearest_voxels": frame.load(NEIGHBORS).nearest(np.arange(frame.load(VOXELIZE).sizes[0]))}
 
 
 def _orders(frame: Frame) -> dict[str, Array]:

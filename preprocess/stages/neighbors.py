@@ -1,7 +1,6 @@
-"""Each finest voxel's nearest others. Convolution tables are built faster than they could be read."""
+"""Each finest voxel's nearest others, which image regions attend to."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated
 
 import numpy as np
@@ -9,7 +8,6 @@ from pydantic import Field
 
 from preprocess.arrays import Array, Int32
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
-from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.nearest import nearest_neighbours, sorted_by_distance
 from preprocess.geometry.voxels import Voxels
 from preprocess.settings import Settings
@@ -27,11 +25,6 @@ class NeighborSettings(Settings):
 class Neighbours:
     entry: Entry
     voxels: Voxels
-
-    @cached_property
-    def tables(self) -> list[Int32]:
-        """[V, 27] a level"""
-        return adjacency_tables(self.voxels)
 
     def nearest(self, voxels: Array) -> Int32:
         """[len(voxels), k] other finest voxels, the nearest first; -1 where the cloud has too few."""

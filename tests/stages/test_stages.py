@@ -75,6 +75,11 @@ def test_export_is_in_file_order_with_masked_points_in_place(exported):
     assert np.isnan(arrays["point_pixel"][0, ~good]).all()
 
 
+def test_convolution_tables_are_exported_without_the_neighbors_stage(folder):
+    arrays = export_frame(built(folder).store().frame("08/000000"), ["ingest", "voxelize"])
+    np.testing.assert_array_equal(arrays["adjacent_2"][:, 13], np.arange(len(arrays["cells_2"])))
+
+
 def test_exported_pixels_follow_the_published_formulas(exported):
     points, _, arrays = exported
     good = ~arrays["point_masked"]

@@ -14,6 +14,7 @@ from feast.cli.view import view
 from feast.view.cameras import camera_rows
 from feast.view.colours import MAGENTA, class_colour
 from feast.view.predictions import prediction_entry
+from feast.view.subject import Subject
 from preprocess.cache.entry import ArraySpec
 from preprocess.cache.writer import write_shard
 from preprocess.datasets.base import ClassMap
@@ -55,6 +56,12 @@ def test_a_ply_holds_the_files_points_with_truth_prediction_and_neighbours(folde
     np.testing.assert_array_equal(table["neighbour"] == 4, steps == 0)
     np.testing.assert_array_equal(np.isin(table["neighbour"], [1, 3]), steps == 1)
     assert table["voxel_2"].max() + 1 == len(np.unique(cells // 4, axis=0))
+
+
+def test_adjacent_voxels_are_shown_without_the_neighbors_stage(folder):
+    plan = built(folder)
+    subject = Subject(plan.store().frame(FRAME), plan.dataset, ["ingest", "voxelize"], voxel=7)
+    assert set(subject.roles) == {0, 1, 4}
 
 
 def test_a_point_is_drawn_where_the_calibration_puts_it_and_marked_when_hidden(folder):
