@@ -2,12 +2,17 @@
 
 import errno
 import glob
+import json
+import logging
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
+
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -58,6 +63,17 @@ def remove_drafts(path: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with whole_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def read_kept(path: Path) -> dict[str, Any]:
+    """A JSON object that can be made again, so a missing or damaged file counts as empty."""
+    if not path.exists():
+        return {}
+    with suppress(ValueError):
+        if isinstance(kept := json.loads(path.read_bytes()), dict):
+            return kept
+    _log.warning("%s is damaged, and is started afresh.", path)
+    return {}
 
 
 def point_link(link: Path, target: Path) -> None:

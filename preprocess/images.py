@@ -1,7 +1,12 @@
+"""Image and depth files, to arrays and back."""
+
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from preprocess.arrays import Array, UInt8
+from preprocess.errors import InputError
 
 
 def decode_image(encoded: bytes | UInt8) -> UInt8:
@@ -13,11 +18,29 @@ def decode_image(encoded: bytes | UInt8) -> UInt8:
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB).astype(np.uint8, copy=False)
 
 
+def checked_image(encoded: bytes, source: object) -> UInt8:
+    """`decode_image` for a raw file, which `source` names."""
+    try:
+        return decode_image(encoded)
+    except ValueError:
+        raise InputError(f"{source} is not a whole image. Download or copy it again.") from None
+
+
+def image_size(encoded: bytes, source: object) -> tuple[int, int]:
+    """Width and height. It decodes the whole file, so that a damaged one is found."""
+    height, width, _ = checked_image(encoded, source).shape
+    return width, height
+
+
+def encode_image(rgb: UInt8, suffix: str, options: Sequence[int] = ()) -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+
+
 def quick_to_decode(encoded: bytes, size: tuple[int, int]) -> bytes:
     """The same pixels. A file that saves less than half, such as a photo's PNG, becomes a plain bitmap."""
     if 2 * len(encoded) < 3 * size[0] * size[1]:
         return encoded
-    return cv2.imencode(".bmp", cv2.cvtColor(decode_image(encoded), cv2.COLOR_RGB2BGR))[1].tobytes()
+    return encode_image(decode_image(encoded), ".bmp")
 
 
 def decode_depth(encoded: bytes | UInt8) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from feast.predict.labeller import Labeller
 from preprocess.errors import InputError
-from preprocess.files import whole_file, write_text
+from preprocess.files import read_kept, whole_file, write_text
 from preprocess.formats.photos import find_photos, read_photo
 from preprocess.formats.points import read_points
 
@@ -67,9 +67,7 @@ class _Outputs:
 
     def __init__(self, folder: Path, inputs: Sequence[Path]) -> None:
         self._folder, self._inputs = folder, {path.resolve() for path in inputs}
-        self._written: dict[str, int] = (
-            json.loads((folder / _WRITTEN).read_bytes()) if (folder / _WRITTEN).exists() else {}
-        )
+        self._written: dict[str, int] = read_kept(folder / _WRITTEN)
         self._claimed: dict[str, Path] = {}
 
     def claim(self, name: str, source: Path) -> Path:

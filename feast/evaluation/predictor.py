@@ -49,6 +49,11 @@ def augmentation_matrices(settings: AugmentSettings) -> list[Array | None]:
     return [None, *matrices[1:], *([np.diag([-1.0, 1, 1])] if settings.mirror else [])]
 
 
+def fill_with_commonest(classes: Array) -> None:
+    """For where every point must have a label."""
+    classes[classes == IGNORED] = np.bincount(classes[classes != IGNORED], minlength=1).argmax()
+
+
 class Predictor:
     def __init__(self, model: Network, config: Config, store: Frames, runtime: Runtime) -> None:
         self.model, self.config, self.store, self.runtime = model, config, store, runtime
@@ -115,7 +120,7 @@ class Predictor:
             classes = sums.argmax(dim=2).cpu().numpy()[:, one.outputs] + allowed.start
             predicted[one.points], blind[one.points] = classes[0], classes[-1]
         if not dataset.allows_no_label:
-            predicted[cloud.usable :] = np.bincount(predicted[: cloud.usable]).argmax()
+            fill_with_commonest(predicted)
         return truth, predicted, blind if also_blind else None
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from feast.config.load import read_run_config
 from feast.config.training import OpsSettings
-from feast.evaluation.predictor import Predictor
+from feast.evaluation.predictor import Predictor, fill_with_commonest
 from feast.predict.blocks import blocks
 from feast.predict.features import Features, Seen
 from feast.training.checkpoints import load_model
@@ -97,7 +97,7 @@ class Labeller:
                 classes[rows[own]] = block[own]
                 bar.update(int(own.sum()))
         if not self.dataset.allows_no_label or self.dataset.task != "scenes":
-            classes[classes == IGNORED] = np.bincount(classes[classes != IGNORED], minlength=1).argmax()
+            fill_with_commonest(classes)
         return self.dataset.class_map.to_ids(classes)
 
     @property

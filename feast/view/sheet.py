@@ -10,6 +10,7 @@ import numpy as np
 from feast.view.colours import BACKGROUND, RAMP, Colour, Legend
 from preprocess.arrays import UInt8
 from preprocess.files import whole_file
+from preprocess.images import encode_image
 
 WIDTH = 1800
 _GAP, _LINE = 14, 24
@@ -64,7 +65,7 @@ def encoded(image: UInt8, suffix: str) -> bytes:
         cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
     ]
     options = jpeg if suffix == ".jpg" else [cv2.IMWRITE_PNG_COMPRESSION, 3]
-    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR), options)[1].tobytes()
+    return encode_image(image, suffix, options)
 
 
 def write_png(path: Path, image: UInt8) -> None:

@@ -13,7 +13,7 @@ import xxhash
 
 from preprocess.cache.keys import content_digest, key_of
 from preprocess.errors import InputError
-from preprocess.files import write_text
+from preprocess.files import read_kept, write_text
 from preprocess.progress import progress
 
 _log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Inventory:
     def __init__(self, root: Path, cache_root: Path, *, rescan: bool) -> None:
         self.root = root
         self._path = cache_root / "inventory" / f"{key_of(str(root.absolute()))}.json"
-        kept = json.loads(self._path.read_bytes()) if self._path.exists() else {}
+        kept = read_kept(self._path)
         # folder -> file name -> "size:mtime:ctime:inode", then "=digest" once the file has been read
         self._folders: dict[str, dict[str, str]] = kept.get("folders", {})
         self._layout: dict[str, str] = kept.get("layout", {})

@@ -11,7 +11,7 @@ from preprocess.cache.keys import key_of
 from preprocess.datasets.base import RawFrame
 from preprocess.datasets.folder_files import paths_of
 from preprocess.datasets.folder_labels import read_ids
-from preprocess.files import write_text
+from preprocess.files import read_kept, write_text
 from preprocess.formats.columns import INTENSITY
 from preprocess.formats.point_file import LABEL
 from preprocess.formats.points import read_points
@@ -29,7 +29,7 @@ class Contents(NamedTuple):
 def contents_of(frames: Iterable[RawFrame], root: Path, cache_root: Path) -> dict[Path, Contents]:
     """By the cloud's path."""
     record = cache_root / "inventory" / f"{key_of(str(root.absolute()), READER_VERSION)}-contents.json"
-    kept = json.loads(record.read_bytes()) if record.exists() else {}
+    kept = read_kept(record)
     files = {_key(frame): paths_of(frame, root) for frame in frames}
     if unread := [key for key in files if key not in kept]:
         try:

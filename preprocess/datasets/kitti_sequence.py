@@ -9,7 +9,7 @@ from preprocess.cache.inventory import Inventory, read_raw
 from preprocess.datasets.base import IGNORED, Capture, ClassMap, Photo
 from preprocess.datasets.kitti_calibration import parse_camera
 from preprocess.errors import InputError
-from preprocess.images import decode_image
+from preprocess.images import image_size
 
 POINT_BYTES, LABEL_BYTES = 16, 4
 POINT_LIMIT = 20_000_000
@@ -104,10 +104,7 @@ def read_frame(folder: Path, stem: str, digests: Mapping[str, str | None], class
         classes = class_map.to_classes(raw_ids, paths["labels"])
     photos = []
     if "image" in content:
-        try:
-            height, width, _ = decode_image(content["image"]).shape
-        except ValueError:
-            raise InputError(f"{paths['image']} is not a whole image. Download it again.") from None
-        camera = parse_camera(content["calibration"], paths["calibration"], (width, height))
+        size = image_size(content["image"], paths["image"])
+        camera = parse_camera(content["calibration"], paths["calibration"], size)
         photos.append(Photo(camera, content["image"]))
     return Capture(points, classes, tuple(photos), paths["scan"])

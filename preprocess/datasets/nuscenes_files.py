@@ -13,7 +13,7 @@ from preprocess.datasets.nuscenes_scenes import SPLIT_OF
 from preprocess.datasets.nuscenes_tables import CAMERAS, LABELS, LIDAR, UNPACK_TABLES, KeyFrame, Row
 from preprocess.errors import InputError
 from preprocess.geometry.projection import Camera
-from preprocess.images import decode_image
+from preprocess.images import image_size
 
 _TRAINVAL, _MINI, _TEST = "v1.0-trainval", "v1.0-mini", "v1.0-test"
 _POINT_BYTES = 20  # float32 x, y, z, intensity, ring
@@ -103,13 +103,9 @@ def read_frame(root: Path, frame: KeyFrame, digests: Mapping[str, str], class_ma
 
 def _photo(path: Path, digest: str, fields: Row) -> Photo:
     encoded, (width, height) = read_raw(path, digest), fields["size"]
-    try:
-        shape = decode_image(encoded).shape
-    except ValueError:
-        raise InputError(f"{path} is not a whole image. Download it again.") from None
-    if shape[:2] != (height, width):
+    if (size := image_size(encoded, path)) != (width, height):
         raise InputError(
-            f"{path} is {shape[1]} x {shape[0]}, but was calibrated at {width} x {height}. Use the original."
+            f"{path} is {size[0]} x {size[1]}, but was calibrated at {width} x {height}. Use the original."
         )
     camera = Camera(np.array(fields["intrinsics"]), np.array(fields["cloud_to_camera"]), (width, height))
     return Photo(camera, encoded)

@@ -13,7 +13,7 @@ from preprocess.cache.inventory import Inventory
 from preprocess.cache.keys import content_digest, key_of
 from preprocess.datasets.nuscenes_tables import TABLES, UNPACK_TABLES, KeyFrame, join_tables
 from preprocess.errors import InputError
-from preprocess.files import write_text
+from preprocess.files import read_kept, write_text
 
 _log = logging.getLogger(__name__)
 _FORMAT = 1  # raise it when the index's content changes
@@ -38,10 +38,9 @@ def load_index(inventory: Inventory, version: str, cache_root: Path) -> dict[str
             raise InputError(f"{folder / name} is missing. {UNPACK_TABLES}")
     digests = dict(zip(TABLES, inventory.digests(files).values(), strict=True))
     path = _path(cache_root, f"{version}-{key_of(_FORMAT, digests)}")
-    if path.exists():
-        index = {name: IndexedScene(*fields) for name, fields in json.loads(path.read_bytes()).items()}
-        if all(_path(cache_root, scene.digest).exists() for scene in index.values()):
-            return index
+    index = {name: IndexedScene(*fields) for name, fields in read_kept(path).items()}
+    if index and all(_path(cache_root, scene.digest).exists() for scene in index.values()):
+        return index
     _log.info("Indexing the tables in %s. This is done once.", folder)
     index = {}
     for name, scene in join_tables(folder, digests).items():

@@ -93,7 +93,7 @@ def _key_frame(
         row = records[channel]
         intrinsics = np.reshape(mounts[row["calibrated_sensor_token"]]["camera_intrinsic"], (3, 3))
         cameras[channel] = {
-            "intrinsics": (intrinsics).tolist(),
+            "intrinsics": intrinsics.tolist(),
             "cloud_to_camera": np.linalg.solve(to_world[channel], to_world[LIDAR])[:3].tolist(),
             "size": [row["width"], row["height"]],
         }

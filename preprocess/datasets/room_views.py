@@ -15,7 +15,7 @@ from preprocess.errors import InputError
 from preprocess.geometry.projection import Camera, project
 from preprocess.geometry.room_visibility import DepthMap, visible_by_depth, visible_in_room
 from preprocess.geometry.voxels import voxelize
-from preprocess.images import decode_depth, decode_image, encode_depth
+from preprocess.images import decode_depth, encode_depth, image_size
 
 WITHOUT_CAMERA = "set model.camera: false"
 _CANDIDATES = 128  # bounds the time spent on a room, however many frames it has
@@ -78,16 +78,6 @@ def choose_photos(xyz: Float32, views: Sequence[View], count: int) -> tuple[Phot
     return tuple(map(_photo, chosen))
 
 
-def is_rigid(pose: Float64) -> bool:
-    """Whether [3 or 4, 4] is a turn and a shift. Lost tracking leaves infinities or zeros."""
-    turn = pose[:3, :3]
-    return bool(
-        np.isfinite(pose).all()
-        and np.allclose(turn @ turn.T, np.eye(3), atol=0.02)
-        and np.linalg.det(turn) > 0
-    )
-
-
 def check_intrinsics(intrinsics: Float64, size: tuple[int, int], source: object) -> None:
     """Images that were resized without their intrinsics would be projected wrongly."""
     centred = np.abs(intrinsics[:2, 2] - np.divide(size, 2)) <= np.multiply(size, _OFF_CENTRE)
@@ -96,14 +86,6 @@ def check_intrinsics(intrinsics: Float64, size: tuple[int, int], source: object)
             f"{source} has {size[0]} x {size[1]} pixels, which does not fit its intrinsics "
             f"{intrinsics[:2].round(1).tolist()}. Restore the images and the calibration as they came."
         )
-
-
-def image_size(encoded: bytes, source: object) -> tuple[int, int]:
-    try:
-        height, width, _ = decode_image(encoded).shape
-    except ValueError:
-        raise InputError(f"{source} is not a whole image. Download it again.") from None
-    return width, height
 
 
 def depth_values(encoded: bytes, intrinsics: Float64, source: object) -> Array:

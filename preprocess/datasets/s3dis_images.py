@@ -10,18 +10,11 @@ import numpy as np
 
 from preprocess.arrays import Array, Float32, Float64
 from preprocess.cache.inventory import names_in, read_raw
-from preprocess.datasets.room_views import (
-    DepthSource,
-    View,
-    candidates,
-    check_intrinsics,
-    depth_values,
-    image_size,
-    is_rigid,
-)
+from preprocess.datasets.room_views import DepthSource, View, candidates, check_intrinsics, depth_values
 from preprocess.datasets.s3dis_room import turn_about_middle
 from preprocess.errors import InputError
-from preprocess.geometry.projection import Camera
+from preprocess.geometry.projection import Camera, is_rigid
+from preprocess.images import image_size
 
 _IMAGE = re.compile(r"camera_[^_]+_(?P<room>.+)_frame_\d+_domain_rgb\.png")
 _DEPTH_UNITS, _NO_DEPTH = 512.0, 65535

@@ -8,17 +8,10 @@ import numpy as np
 
 from preprocess.arrays import Array, Float64
 from preprocess.cache.inventory import names_in, read_raw
-from preprocess.datasets.room_views import (
-    DepthSource,
-    View,
-    candidates,
-    check_intrinsics,
-    depth_values,
-    image_size,
-    is_rigid,
-)
+from preprocess.datasets.room_views import DepthSource, View, candidates, check_intrinsics, depth_values
 from preprocess.errors import InputError
-from preprocess.geometry.projection import Camera
+from preprocess.geometry.projection import Camera, is_rigid
+from preprocess.images import image_size
 
 _INTRINSICS = {"color": "intrinsic/intrinsic_color.txt", "depth": "intrinsic/intrinsic_depth.txt"}
 _DEPTH_UNITS = 1000.0

@@ -7,8 +7,8 @@ import numpy as np
 import yaml
 
 from preprocess.arrays import Float64
-from preprocess.datasets.room_views import is_rigid
 from preprocess.errors import InputError
+from preprocess.geometry.projection import is_rigid
 
 _REQUIRED, _OPTIONAL = ("intrinsics", "cloud_to_camera"), ("distortion", "size")
 

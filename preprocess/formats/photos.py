@@ -15,7 +15,7 @@ from preprocess.errors import InputError
 from preprocess.formats.calibration import Calibration, checked_calibration, parse_calibration
 from preprocess.formats.layout import SPLIT_FOLDERS, Listing
 from preprocess.geometry.projection import Camera
-from preprocess.images import decode_image
+from preprocess.images import checked_image, encode_image
 
 _OFF_CENTRE = 0.2  # share of a side; an image that was halved or doubled misses by at least 0.25
 
@@ -23,11 +23,7 @@ _OFF_CENTRE = 0.2  # share of a side; an image that was halved or doubled misses
 def read_photo(image_path: Path, calibration_path: Path) -> Photo:
     """The calibration is KITTI's if it ends in .txt, and otherwise our YAML or JSON."""
     encoded, calibration = read_raw(image_path), read_calibration(calibration_path)
-    try:
-        rgb = decode_image(encoded)
-    except ValueError:
-        raise InputError(f"{image_path} is not a whole image. Copy it again.") from None
-    return _photo(rgb, calibration, image_path, encoded)
+    return _photo(checked_image(encoded, image_path), calibration, image_path, encoded)
 
 
 def make_photo(
@@ -83,5 +79,5 @@ def _photo(rgb: UInt8, calibration: Calibration, source: object, encoded: bytes 
         rgb = np.asarray(cv2.undistort(rgb, intrinsics, lens, None, pinhole), np.uint8)
         intrinsics, encoded = pinhole, None
     if encoded is None:
-        encoded = cv2.imencode(".png", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR))[1].tobytes()
+        encoded = encode_image(rgb, ".png")
     return Photo(Camera(intrinsics, calibration.cloud_to_camera, size), encoded)

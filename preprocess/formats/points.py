@@ -61,7 +61,7 @@ def to_capture(
             points[rows, :3] = xyz[rows] - offset
     points[:, 3:] = features
     classes = np.full(len(xyz), IGNORED, np.int16) if classes is None else classes
-    moved = tuple(_moved(photo, offset) for photo in photos)
+    moved = tuple(replace(photo, camera=photo.camera.for_origin(offset)) for photo in photos)
     return Capture(points, classes, moved, source, kind, tuple(offset.tolist()))
 
 
@@ -73,9 +73,3 @@ def _middle(xyz: Array) -> Float64:
             finite.partition(len(finite) // 2)
             middle[axis] = np.round(finite[len(finite) // 2])
     return middle
-
-
-def _moved(photo: Photo, offset: Float64) -> Photo:
-    pose = photo.camera.cloud_to_camera.copy()
-    pose[:, 3] += pose[:, :3] @ offset
-    return replace(photo, camera=replace(photo.camera, cloud_to_camera=pose))

@@ -1,11 +1,11 @@
 """Pinhole projection. Pixel (column, row) covers u in [column, column + 1) and v in [row, row + 1)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
 
-from preprocess.arrays import Float32, Float64, Int32
+from preprocess.arrays import Array, Float32, Float64, Int32
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,12 @@ class Camera:
     intrinsics: Float64  # [3, 3]
     cloud_to_camera: Float64  # [3, 4], metres; the camera frame has x right, y down, z forward
     size: tuple[int, int]  # width, height
+
+    def for_origin(self, origin: Array) -> "Camera":
+        """The same camera, for the cloud less `origin`."""
+        pose = self.cloud_to_camera.copy()
+        pose[:, 3] += pose[:, :3] @ origin
+        return replace(self, cloud_to_camera=pose)
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,16 @@ class Projection:
     points: Int32  # [M] rows of the cloud, ascending
     camera_xyz: Float32  # [M, 3]
     pixels: Float32  # [M, 2] (u, v)
+
+
+def is_rigid(pose: Float64) -> bool:
+    """Whether [3 or 4, 4] is a turn and a shift. Lost tracking leaves infinities or zeros."""
+    turn = pose[:3, :3]
+    return bool(
+        np.isfinite(pose).all()
+        and np.allclose(turn @ turn.T, np.eye(3), atol=0.02)
+        and np.linalg.det(turn) > 0
+    )
 
 
 def project(xyz: Float32, camera: Camera) -> Projection:

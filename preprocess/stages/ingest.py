@@ -147,14 +147,13 @@ def _stored_photos(photos: Sequence[Photo], origin: Float32) -> tuple[bytearray,
 
     cameras = []
     for photo in photos:
-        pose, depth = photo.camera.cloud_to_camera.copy(), photo.depth
-        pose[:, 3] += pose[:, :3] @ origin
+        camera, depth = photo.camera.for_origin(origin), photo.depth
         cameras.append(
             {
-                "intrinsics": photo.camera.intrinsics.tolist(),
-                "cloud_to_camera": pose.tolist(),
-                "size": photo.camera.size,
-                "bytes": span(quick_to_decode(photo.encoded, photo.camera.size)),
+                "intrinsics": camera.intrinsics.tolist(),
+                "cloud_to_camera": camera.cloud_to_camera.tolist(),
+                "size": camera.size,
+                "bytes": span(quick_to_decode(photo.encoded, camera.size)),
                 "depth": depth
                 and {
                     "intrinsics": depth.intrinsics.tolist(),
