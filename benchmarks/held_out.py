@@ -9,7 +9,7 @@ import numpy as np
 from feast.config.load import resolve_configs
 from feast.pipeline.plan import Plan, make_plan
 from preprocess.arrays import Float32
-from preprocess.datasets.kitti_sequence import part_path
+from preprocess.datasets.semantickitti.sequence import part_path
 
 THINNING = 16  # a small input keeps one in so many points of a scan
 _SCANS_PER_SEQUENCE = 8

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from feast.evaluation.predictions import read_prediction
 from feast.pipeline.plan import Plan, needed_stages
 from feast.view.page import render_page
 from feast.view.panels import sheet_rows
 from feast.view.ply import write_ply
-from feast.view.predictions import read_prediction
 from feast.view.sheet import compose, write_png
 from feast.view.subject import Subject
 from feast.view.voxel import choose_voxel

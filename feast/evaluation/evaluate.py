@@ -9,12 +9,12 @@ from importlib.metadata import version
 from typing import Any
 
 from feast.evaluation.breakdown import ByCamera, ByDistance, WorstFrames
+from feast.evaluation.predictions import FILE_NAME, prediction_entry
 from feast.evaluation.predictor import Labelled, Predictor, augmentation_matrices
 from feast.evaluation.scorer import Scorer
 from feast.pipeline.plan import Plan
 from feast.training.checkpoints import FORMAT_VERSION, load_model
 from feast.training.runtime import start_runtime
-from feast.view.predictions import FILE_NAME, prediction_entry
 from preprocess.arrays import Array
 from preprocess.cache.entry import ArraySpec, NewEntry
 from preprocess.cache.writer import write_shard

@@ -18,7 +18,7 @@ from feast.training.checkpoints import load_model
 from feast.training.runtime import start_runtime
 from preprocess.arrays import Array, Int32
 from preprocess.datasets.base import IGNORED, NORMAL, Kind, Photo
-from preprocess.datasets.objects import upright
+from preprocess.datasets.objects.base import upright
 from preprocess.errors import InputError
 from preprocess.formats.points import to_capture
 from preprocess.geometry.voxels import CELL_LIMIT

@@ -1,1 +1,1 @@
-"""The report page of a run, and the page that compares runs."""
+"""A run's report, the page that compares runs, and the ablations' tables."""

@@ -1,1 +1,1 @@
-"""One module a source."""
+"""One subpackage a source, with its reader in `dataset.py`. The object benchmarks share one."""

@@ -2,14 +2,14 @@ from pathlib import Path
 
 from preprocess.datasets.base import Dataset, DatasetSettings
 from preprocess.datasets.demo.dataset import DemoStreets
-from preprocess.datasets.folder import OwnFolder
-from preprocess.datasets.modelnet40 import ModelNet40
-from preprocess.datasets.nuscenes import NuScenes
-from preprocess.datasets.s3dis import S3dis
-from preprocess.datasets.scannet import ScanNet
-from preprocess.datasets.scanobjectnn import ScanObjectNN
-from preprocess.datasets.semantickitti import SemanticKitti
-from preprocess.datasets.shapenetpart import ShapeNetPart
+from preprocess.datasets.folder.dataset import OwnFolder
+from preprocess.datasets.nuscenes.dataset import NuScenes
+from preprocess.datasets.objects.modelnet40 import ModelNet40
+from preprocess.datasets.objects.scanobjectnn import ScanObjectNN
+from preprocess.datasets.objects.shapenetpart import ShapeNetPart
+from preprocess.datasets.s3dis.dataset import S3dis
+from preprocess.datasets.scannet.dataset import ScanNet
+from preprocess.datasets.semantickitti.dataset import SemanticKitti
 
 DATASETS: dict[str, type[Dataset]] = {
     "demo": DemoStreets,

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from preprocess.arrays import UInt8
 from preprocess.cache.inventory import names_in, read_raw
 from preprocess.datasets.base import Photo
-from preprocess.datasets.kitti_calibration import parse_camera
-from preprocess.datasets.kitti_sequence import part_path
+from preprocess.datasets.semantickitti.calibration import parse_camera
+from preprocess.datasets.semantickitti.sequence import part_path
 from preprocess.errors import InputError
 from preprocess.formats.calibration import Calibration, checked_calibration, parse_calibration
 from preprocess.formats.layout import SPLIT_FOLDERS, Listing

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.datasets.text_table import NUMBER, read_rows
 from preprocess.errors import InputError
 from preprocess.formats.columns import guess_names, label_column, xyz_and_fields
 from preprocess.formats.point_file import LABEL, PointFile, damaged
 from preprocess.formats.text_rows import CELL, LINE, labelled_lines, with_cell
+from preprocess.formats.text_table import NUMBER, read_rows
 
 _PLAIN = bytes.maketrans(b';"', b"  ")
 _MOST_TITLE_LINES = 100

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.datasets.text_table import read_rows
 from preprocess.errors import InputError
+from preprocess.formats.text_table import read_rows
 
 CELL = re.compile(rb'[^\s,;"]+')
 LINE = re.compile(rb"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

@@ -5,12 +5,12 @@ import pytest
 import yaml
 
 from feast.config.load import merged, resolve_configs
-from preprocess.datasets import folder_contents
-from preprocess.datasets.folder_labels import read_class_list
+from preprocess.datasets.folder import contents as folder_contents
+from preprocess.datasets.folder.labels import read_class_list
 from preprocess.errors import InputError
 from preprocess.geometry.projection import project
 from preprocess.stages.ingest import INGEST
-from tests.formats.folder import write_calibration, write_cloud, write_folder, write_image, yard
+from tests.datasets.writers.folder import write_calibration, write_cloud, write_folder, write_image, yard
 from tests.tiny import plan_of
 
 CLASSES = {0: "ground", 7: "car", 42: "big tree"}

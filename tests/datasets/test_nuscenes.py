@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from preprocess.datasets import nuscenes_index
 from preprocess.datasets.base import DatasetSettings
-from preprocess.datasets.nuscenes import NuScenes
-from preprocess.datasets.nuscenes_scenes import MINI, OFFICIAL, SPLIT_OF
-from preprocess.datasets.nuscenes_tables import CAMERAS
+from preprocess.datasets.nuscenes import index as nuscenes_index
+from preprocess.datasets.nuscenes.dataset import NuScenes
+from preprocess.datasets.nuscenes.scenes import MINI, OFFICIAL, SPLIT_OF
+from preprocess.datasets.nuscenes.tables import CAMERAS
 from preprocess.errors import InputError
 from preprocess.geometry.projection import project
-from tests.formats.nuscenes import token, write_nuscenes
+from tests.datasets.writers.nuscenes import token, write_nuscenes
 
 SAMPLE = token("scene-0001", 1)
 SCAN = "samples/LIDAR_TOP/scene-0001__LIDAR_TOP__1.pcd.bin"

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from preprocess.datasets import object_h5
 from preprocess.datasets.base import DatasetSettings
-from preprocess.datasets.modelnet40 import ModelNet40
-from preprocess.datasets.scanobjectnn import ScanObjectNN
-from preprocess.datasets.shapenetpart import ShapeNetPart
+from preprocess.datasets.objects import h5 as object_h5
+from preprocess.datasets.objects.modelnet40 import ModelNet40
+from preprocess.datasets.objects.scanobjectnn import ScanObjectNN
+from preprocess.datasets.objects.shapenetpart import ShapeNetPart
 from preprocess.errors import InputError
-from tests.formats.objects import (
+from tests.datasets.writers.objects import (
     ellipsoid,
     write_modelnet_h5,
     write_modelnet_text,

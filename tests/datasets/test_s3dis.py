@@ -4,10 +4,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from preprocess.datasets.s3dis import ROOMS, S3dis
+from preprocess.datasets.s3dis.dataset import ROOMS, S3dis
 from preprocess.errors import InputError
 from tests.datasets.room_checks import assert_photos_fit, first_capture, opened
-from tests.formats import rooms
+from tests.datasets.writers import rooms
 
 OFFICE = f"raw/{rooms.S3DIS_UNALIGNED}/Area_5/office_1"
 

@@ -4,14 +4,14 @@ from zipfile import ZipFile
 import numpy as np
 import pytest
 
-from preprocess.datasets.scannet import ScanNet
-from preprocess.datasets.scannet_splits import official_scenes
+from preprocess.datasets.scannet.dataset import ScanNet
+from preprocess.datasets.scannet.splits import official_scenes
 from preprocess.errors import InputError
 from preprocess.geometry.projection import project
 from preprocess.geometry.room_visibility import visible_in_room
 from preprocess.images import decode_image
 from tests.datasets.room_checks import assert_photos_fit, first_capture, opened
-from tests.formats import rooms
+from tests.datasets.writers import rooms
 
 SCENE = "raw/scans/scene0011_00"
 both_layouts = pytest.mark.parametrize("frames", ["sens", "folders"])

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from preprocess.datasets.kitti_calibration import parse_camera
+from preprocess.datasets.semantickitti.calibration import parse_camera
 from preprocess.errors import InputError
 from preprocess.stages.ingest import INGEST
 from tests.tiny import (

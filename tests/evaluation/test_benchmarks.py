@@ -19,8 +19,8 @@ from feast.pipeline.plan import plan_submission
 from feast.report.page import render_report
 from feast.training.runtime import start_runtime
 from feast.training.trainer import train
-from preprocess.datasets import semantickitti
-from preprocess.datasets.shapenetpart import ShapeNetPart
+from preprocess.datasets.objects.shapenetpart import ShapeNetPart
+from preprocess.datasets.semantickitti import dataset as semantickitti
 from preprocess.errors import InputError
 from tests.tiny import build, build_stages, built, sequence_folder, settings, street, write_frame
 

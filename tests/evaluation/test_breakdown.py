@@ -10,7 +10,7 @@ from feast.evaluation.breakdown import ByDistance, WorstFrames
 from feast.evaluation.evaluate import evaluate
 from feast.report.page import render_report
 from feast.training.trainer import train
-from preprocess.datasets.semantickitti import SemanticKitti
+from preprocess.datasets.semantickitti.dataset import SemanticKitti
 from preprocess.stages.ingest import INGEST
 from tests.tiny import built, street
 

@@ -6,7 +6,7 @@ from preprocess.errors import InputError
 from preprocess.formats.photos import find_photos, make_photo, read_photo
 from preprocess.geometry.projection import project
 from preprocess.images import decode_image
-from tests.formats.folder import INTRINSICS, write_calibration, write_cloud, write_image, yard
+from tests.datasets.writers.folder import INTRINSICS, write_calibration, write_cloud, write_image, yard
 
 
 @pytest.mark.parametrize("distortion", [None, [-0.3, 0.1, 0.002, -0.003, 0], [0.2, 0, 0, 0]])

@@ -8,7 +8,7 @@ import trimesh
 from preprocess.errors import InputError
 from preprocess.formats import las, point_file
 from preprocess.formats.points import read_points, to_capture
-from tests.formats.folder import FAR, write_cloud, yard
+from tests.datasets.writers.folder import FAR, write_cloud, yard
 from tests.tiny import street
 
 SUFFIXES = [".ply", ".pcd", ".las", ".LAZ", ".npy", ".CSV"]

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from preprocess.geometry.normals import estimate_normals, fit_planes
-from tests.formats.rooms import cloud
+from tests.datasets.writers.rooms import cloud
 
 
 def test_planes_match_an_eigendecomposition():

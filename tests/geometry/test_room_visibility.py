@@ -4,7 +4,7 @@ import pytest
 from preprocess.geometry.projection import Camera, project
 from preprocess.geometry.room_visibility import DepthMap, visible_by_depth, visible_in_room
 from preprocess.images import decode_depth, encode_depth
-from tests.formats import rooms
+from tests.datasets.writers import rooms
 
 POSE = rooms.pose_towards(-10, eye=(1.3, 2.8, 0.9))
 CAMERA = Camera(rooms.intrinsics((640, 480)), np.linalg.inv(POSE)[:3], (640, 480))

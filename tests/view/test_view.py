@@ -11,18 +11,18 @@ import pytest
 import trimesh
 
 from feast.cli.view import view
+from feast.evaluation.predictions import prediction_entry
 from feast.view.cameras import camera_rows
 from feast.view.colours import MAGENTA, class_colour
-from feast.view.predictions import prediction_entry
 from feast.view.subject import Subject
 from preprocess.cache.entry import ArraySpec
 from preprocess.cache.writer import write_shard
 from preprocess.datasets.base import ClassMap
 from preprocess.errors import InputError
 from preprocess.stages.correspondences import CORRESPONDENCES
-from tests.formats.folder import write_folder, yard
-from tests.formats.objects import write_modelnet_h5
-from tests.formats.rooms import write_s3dis
+from tests.datasets.writers.folder import write_folder, yard
+from tests.datasets.writers.objects import write_modelnet_h5
+from tests.datasets.writers.rooms import write_s3dis
 from tests.tiny import P2, TR, build, built, plan_of, settings, street, write_frame
 
 FRAME = "08/000000"

@@ -14,10 +14,10 @@ from feast.report.page import render_report
 from feast.training.checkpoints import checkpoint_path
 from feast.training.trainer import train
 from preprocess.stages.ingest import INGEST
-from tests.formats.folder import write_folder
-from tests.formats.nuscenes import write_nuscenes
-from tests.formats.objects import write_modelnet_h5, write_scanobjectnn, write_shapenetpart
-from tests.formats.rooms import write_s3dis, write_scannet
+from tests.datasets.writers.folder import write_folder
+from tests.datasets.writers.nuscenes import write_nuscenes
+from tests.datasets.writers.objects import write_modelnet_h5, write_scanobjectnn, write_shapenetpart
+from tests.datasets.writers.rooms import write_s3dis, write_scannet
 from tests.tiny import build, write_dataset
 from tests.workflow.commands import configure, jobs, run, snakemake
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from preprocess.cache.keys import source_digest
 from preprocess.datasets.base import Capture, ClassMap, Dataset, RawFrame, Survey
-from preprocess.datasets.kitti_sequence import read_frame
-from preprocess.datasets.semantickitti import CLASS_MAP, tidy_member
+from preprocess.datasets.semantickitti.dataset import CLASS_MAP, tidy_member
+from preprocess.datasets.semantickitti.sequence import read_frame
 from preprocess.errors import InputError
 from preprocess.files import whole_folder
 

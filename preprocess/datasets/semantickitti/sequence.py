@@ -7,7 +7,7 @@ import numpy as np
 
 from preprocess.cache.inventory import Inventory, read_raw
 from preprocess.datasets.base import IGNORED, Capture, ClassMap, Photo
-from preprocess.datasets.kitti_calibration import parse_camera
+from preprocess.datasets.semantickitti.calibration import parse_camera
 from preprocess.errors import InputError
 from preprocess.images import image_size
 

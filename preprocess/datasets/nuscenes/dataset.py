@@ -12,10 +12,10 @@ import numpy as np
 from preprocess.arrays import Array
 from preprocess.cache.inventory import Inventory
 from preprocess.datasets.base import IGNORED, Capture, ClassMap, Dataset, PublishedScore, RawFrame, Survey
-from preprocess.datasets.nuscenes_files import Listing, read_frame
-from preprocess.datasets.nuscenes_index import load_key_frame
-from preprocess.datasets.nuscenes_scenes import MINI, OFFICIAL, SPLIT_OF
-from preprocess.datasets.nuscenes_tables import LABELS
+from preprocess.datasets.nuscenes.files import Listing, read_frame
+from preprocess.datasets.nuscenes.index import load_key_frame
+from preprocess.datasets.nuscenes.scenes import MINI, OFFICIAL, SPLIT_OF
+from preprocess.datasets.nuscenes.tables import LABELS
 from preprocess.datasets.splits import select_frames, under
 from preprocess.errors import InputError
 

@@ -5,7 +5,7 @@ import json
 import h5py
 import numpy as np
 
-from preprocess.datasets.modelnet40 import NAMES
+from preprocess.datasets.objects.modelnet40 import NAMES
 
 MODELNET_LABELS = {"airplane": 0, "bench": 3, "flower_pot": 15}
 MODELNET_NUMBERS = {"train": (1, 2), "test": (627,)}

@@ -6,7 +6,7 @@ import numpy as np
 
 from preprocess.cache.inventory import Inventory, read_raw
 from preprocess.datasets.base import NORMAL, Capture, PublishedScore, RawFrame
-from preprocess.datasets.objects import (
+from preprocess.datasets.objects.base import (
     ObjectDataset,
     Shape,
     Shapes,
@@ -16,8 +16,8 @@ from preprocess.datasets.objects import (
     remembered,
     upright,
 )
-from preprocess.datasets.text_table import read_table
 from preprocess.errors import InputError
+from preprocess.formats.text_table import read_table
 
 # Each category's folder and parts
 _CATEGORIES = {

@@ -8,8 +8,8 @@ import numpy as np
 
 from preprocess.arrays import Array, Float32, Float64
 from preprocess.cache.inventory import read_raw
-from preprocess.datasets.text_table import read_table
 from preprocess.errors import InputError
+from preprocess.formats.text_table import read_table
 
 CLASSES = (
     *("ceiling", "floor", "wall", "beam", "column", "window", "door"),

@@ -9,8 +9,8 @@ import numpy as np
 
 from preprocess.cache.keys import key_of
 from preprocess.datasets.base import RawFrame
-from preprocess.datasets.folder_files import paths_of
-from preprocess.datasets.folder_labels import read_ids
+from preprocess.datasets.folder.files import paths_of
+from preprocess.datasets.folder.labels import read_ids
 from preprocess.files import read_kept, write_text
 from preprocess.formats.columns import INTENSITY
 from preprocess.formats.point_file import LABEL

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from preprocess.cache.inventory import Inventory
 from preprocess.cache.keys import content_digest, key_of
-from preprocess.datasets.nuscenes_tables import TABLES, UNPACK_TABLES, KeyFrame, join_tables
+from preprocess.datasets.nuscenes.tables import TABLES, UNPACK_TABLES, KeyFrame, join_tables
 from preprocess.errors import InputError
 from preprocess.files import read_kept, write_text
 

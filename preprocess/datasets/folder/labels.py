@@ -9,11 +9,11 @@ import numpy as np
 from preprocess.arrays import Array
 from preprocess.cache.inventory import read_raw
 from preprocess.datasets.base import LARGEST_ID
-from preprocess.datasets.text_table import read_table
 from preprocess.errors import InputError
 from preprocess.formats.layout import KITTI_LABELS, NUSCENES_LABELS, cloud_stem
 from preprocess.formats.npy import open_array
 from preprocess.formats.point_file import LABEL, PointFile, as_ids, damaged
+from preprocess.formats.text_table import read_table
 
 _ID, _GAP = r"(\d+)(?:\.0+)?", r"[\s,;:=]+"
 _NAME_ALONE = re.compile(r"(?![-+]?[\d.]+(\s|$))[^\t,;:=]+")

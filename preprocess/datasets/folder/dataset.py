@@ -18,9 +18,9 @@ from preprocess.datasets.base import (
     RawFrame,
     Survey,
 )
-from preprocess.datasets.folder_contents import READER_VERSION, Contents, contents_of
-from preprocess.datasets.folder_files import FolderFiles, paths_of
-from preprocess.datasets.folder_labels import read_class_list, read_ids
+from preprocess.datasets.folder.contents import READER_VERSION, Contents, contents_of
+from preprocess.datasets.folder.files import FolderFiles, paths_of
+from preprocess.datasets.folder.labels import read_class_list, read_ids
 from preprocess.errors import InputError
 from preprocess.formats.columns import INTENSITY, canonical_names
 from preprocess.formats.layout import CLASS_LIST, SPLIT_FOLDERS

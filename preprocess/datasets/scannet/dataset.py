@@ -30,10 +30,10 @@ from preprocess.datasets.room_views import (
     joint_digest,
     photo_count,
 )
-from preprocess.datasets.scannet_frames import exported_files, exported_views
-from preprocess.datasets.scannet_mesh import read_labels, read_vertices
-from preprocess.datasets.scannet_sens import check_sens, sens_views
-from preprocess.datasets.scannet_splits import official_scenes
+from preprocess.datasets.scannet.frames import exported_files, exported_views
+from preprocess.datasets.scannet.mesh import read_labels, read_vertices
+from preprocess.datasets.scannet.sens import check_sens, sens_views
+from preprocess.datasets.scannet.splits import official_scenes
 from preprocess.datasets.splits import select_frames
 from preprocess.errors import InputError
 

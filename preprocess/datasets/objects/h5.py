@@ -11,7 +11,7 @@ import numpy as np
 
 from preprocess.arrays import Float32
 from preprocess.cache.inventory import Inventory, read_raw
-from preprocess.datasets.objects import remembered
+from preprocess.datasets.objects.base import remembered
 from preprocess.errors import InputError
 
 

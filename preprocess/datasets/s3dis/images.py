@@ -11,7 +11,7 @@ import numpy as np
 from preprocess.arrays import Array, Float32, Float64
 from preprocess.cache.inventory import names_in, read_raw
 from preprocess.datasets.room_views import DepthSource, View, candidates, check_intrinsics, depth_values
-from preprocess.datasets.s3dis_room import turn_about_middle
+from preprocess.datasets.s3dis.room import turn_about_middle
 from preprocess.errors import InputError
 from preprocess.geometry.projection import Camera, is_rigid
 from preprocess.images import image_size

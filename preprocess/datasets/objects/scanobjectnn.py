@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from preprocess.cache.inventory import Inventory
 from preprocess.datasets.base import Capture, PublishedScore, RawFrame
-from preprocess.datasets.object_h5 import list_labels, read_points
-from preprocess.datasets.objects import ObjectDataset, Shape, Shapes, classified, numbered_classes
+from preprocess.datasets.objects.base import ObjectDataset, Shape, Shapes, classified, numbered_classes
+from preprocess.datasets.objects.h5 import list_labels, read_points
 from preprocess.errors import InputError
 
 NAMES = (

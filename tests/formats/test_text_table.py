@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from preprocess.datasets.text_table import read_table
 from preprocess.errors import InputError
+from preprocess.formats.text_table import read_table
 
 PATH = Path("room.txt")
 CLEAN = b"1.5 -2 3e-2\n.25 +5 6.\n7 8 9\n"

@@ -4,8 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from feast.cli.check import check, data_summary
-from feast.report.audit import evenly_spaced
+from feast.check.audit import evenly_spaced
+from feast.check.summary import data_summary
+from feast.cli.check import check
 from preprocess.errors import InputError
 from preprocess.files import bytes_in
 from tests.tiny import (

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from preprocess.cache.inventory import Inventory, read_raw
 from preprocess.datasets.base import Capture, PublishedScore, RawFrame
-from preprocess.datasets.object_h5 import list_labels, read_points
-from preprocess.datasets.objects import (
+from preprocess.datasets.objects.base import (
     ObjectDataset,
     Shape,
     Shapes,
@@ -17,8 +16,9 @@ from preprocess.datasets.objects import (
     read_words,
     remembered,
 )
-from preprocess.datasets.text_table import read_table
+from preprocess.datasets.objects.h5 import list_labels, read_points
 from preprocess.errors import InputError
+from preprocess.formats.text_table import read_table
 
 NAMES = (
     *("airplane", "bathtub", "bed", "bench", "bookshelf", "bottle", "bowl", "car", "chair", "cone", "cup"),

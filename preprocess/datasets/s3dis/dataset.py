@@ -26,8 +26,8 @@ from preprocess.datasets.room_views import (
     joint_digest,
     photo_count,
 )
-from preprocess.datasets.s3dis_images import AreaImages, cloud_to_building, read_views
-from preprocess.datasets.s3dis_room import CLASSES, alignment_angle, class_of, read_objects, turn_about_middle
+from preprocess.datasets.s3dis.images import AreaImages, cloud_to_building, read_views
+from preprocess.datasets.s3dis.room import CLASSES, alignment_angle, class_of, read_objects, turn_about_middle
 from preprocess.datasets.splits import select_frames, under
 from preprocess.errors import InputError
 from preprocess.geometry.normals import estimate_normals

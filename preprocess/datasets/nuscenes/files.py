@@ -8,9 +8,9 @@ import numpy as np
 
 from preprocess.cache.inventory import Inventory, read_raw
 from preprocess.datasets.base import IGNORED, Capture, ClassMap, Photo
-from preprocess.datasets.nuscenes_index import IndexedScene, load_index
-from preprocess.datasets.nuscenes_scenes import SPLIT_OF
-from preprocess.datasets.nuscenes_tables import CAMERAS, LABELS, LIDAR, UNPACK_TABLES, KeyFrame, Row
+from preprocess.datasets.nuscenes.index import IndexedScene, load_index
+from preprocess.datasets.nuscenes.scenes import SPLIT_OF
+from preprocess.datasets.nuscenes.tables import CAMERAS, LABELS, LIDAR, UNPACK_TABLES, KeyFrame, Row
 from preprocess.errors import InputError
 from preprocess.geometry.projection import Camera
 from preprocess.images import image_size

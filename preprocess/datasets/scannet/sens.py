@@ -12,7 +12,7 @@ import numpy as np
 from preprocess.arrays import Array, Float64
 from preprocess.cache.inventory import open_raw
 from preprocess.datasets.room_views import DepthSource, View, candidates, check_intrinsics
-from preprocess.datasets.scannet_frames import camera_at, pixel_intrinsics
+from preprocess.datasets.scannet.frames import camera_at, pixel_intrinsics
 from preprocess.errors import InputError
 from preprocess.geometry.projection import is_rigid
 

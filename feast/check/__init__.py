@@ -1,0 +1,1 @@
+"""An audit of the configured data, from the raw files alone."""

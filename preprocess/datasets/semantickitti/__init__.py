@@ -1,0 +1,1 @@
+"""SemanticKITTI, and KITTI's folders and calibration."""
