@@ -9,7 +9,7 @@ from numba import njit, uint64
 
 from preprocess.arrays import Float32, Float64, Int32
 from preprocess.geometry.canonical import canonical_order
-from preprocess.geometry.nearest import Tree, build_tree, check_points, gap_to_node
+from preprocess.geometry.kd_tree import Tree, build_tree, check_points, gap_to_node
 
 _TAKEN = -1.0  # below every squared distance, so that copies of a taken point come before it
 
