@@ -10,7 +10,7 @@ from feast.config.ablations import Table, ablations_of
 from feast.config.load import merged, resolve_configs, varied
 from feast.config.model import FeastSettings
 from feast.config.schema import Config
-from feast.pipeline.plan import Plan, make_plan
+from feast.pipeline.plan import Plan, Surveys, make_plan
 from feast.pipeline.reasons import differences
 from preprocess.cache.keys import key_of
 from preprocess.errors import InputError
@@ -32,21 +32,23 @@ class Study:
     outline: dict[str, Any]  # JSON, which feast.report.ablations fills with scores
 
 
-def plan_studies(written: Mapping[str, Any]) -> list[Study]:
+def plan_studies(written: Mapping[str, Any], surveys: Surveys | None = None) -> list[Study]:
     """A study for each preset and fold."""
     groups: dict[str, dict[int, Config]] = {}
     for config in resolve_configs(written, seeds=_SEEDS):
         rest = config.model_dump_json(exclude={"train": {"seed"}})
         groups.setdefault(rest, {})[config.train.seed] = config
-    return [_plan_study(list(by_seed.values())) for by_seed in groups.values()]
+    surveys = surveys or Surveys()
+    return [_plan_study(list(by_seed.values()), surveys) for by_seed in groups.values()]
 
 
 class _Variants:
     """Plans each distinct config once."""
 
-    def __init__(self, seeded: Sequence[Config], full: Mapping[str, Any]) -> None:
+    def __init__(self, seeded: Sequence[Config], full: Mapping[str, Any], surveys: Surveys) -> None:
         # Choosing the best epoch on the scored split would bias the score.
         self._seeded, self._full = seeded, merged(full, {"train": {"keep": "last"}})
+        self._surveys = surveys
         self.plans: dict[str, Plan] = {}
 
     def runs(self, overrides: Mapping[str, Any]) -> list[str]:
@@ -55,18 +57,18 @@ class _Variants:
         for config in self._seeded:
             variant = _variant(config, merged(self._full, overrides))
             if (text := variant.model_dump_json()) not in self.plans:
-                self.plans[text] = make_plan(variant)
+                self.plans[text] = make_plan(variant, self._surveys)
             names.append(self.plans[text].run_folder.name)
         return names
 
 
-def _plan_study(seeded: Sequence[Config]) -> Study:
+def _plan_study(seeded: Sequence[Config], surveys: Surveys) -> Study:
     config, paper = seeded[0], ablations_of(seeded[0].model.name)
     if config.train.init_from:
         raise InputError(
             "ablate trains from scratch, since no variant may start ahead. Remove train.init_from."
         )
-    variants = _Variants(seeded, paper.full)
+    variants = _Variants(seeded, paper.full, surveys)
     full, left_out = variants.runs({}), list[str]()
     tables = list(_outline_tables(paper.tables, config, variants, left_out))
     for note in left_out:

@@ -2,16 +2,14 @@
 
 import argparse
 import ctypes
-import errno
 import gc
 import logging
 import os
 import signal
-import sys
 from pathlib import Path
 
+from feast.pipeline.faults import exit_on_fault
 from feast.pipeline.launch import ON_DEVICES, leads
-from preprocess.errors import InputError
 from preprocess.imports import lasting_imports
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -43,17 +41,8 @@ def main() -> None:
     with lasting_imports():
         from feast.pipeline.work import run_job
 
-    try:
+    with exit_on_fault():
         run_job(job.step, job.key, job.threads, job.srun, job.output)
-    except InputError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        sys.exit(
-            f"error: the disk or your quota is full ({error}). What was finished is kept. "
-            "Make room (see `feast-mamba gc`), or move cache.root or results.root, and run again."
-        )
 
 
 if __name__ == "__main__":

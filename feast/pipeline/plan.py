@@ -2,7 +2,6 @@
 
 import json
 import logging
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from feast.config.training import EXECUTION_SETTINGS
 from feast.pipeline.image_encoder import EncoderSource, locate_encoder
 from preprocess.cache.inventory import read_raw
 from preprocess.cache.keys import content_digest, key_of, source_digest
-from preprocess.datasets.base import Dataset, RawFrame
+from preprocess.datasets.base import Dataset, DatasetSettings, RawFrame, Survey
 from preprocess.errors import InputError
 from preprocess.stages.build import ShardTask, shard_tasks
 from preprocess.stages.catalogue import STAGES, with_sources
@@ -27,6 +26,7 @@ _MODEL_SOURCE = (
     "data/*.py",
     "config/model.py",
     "training/losses.py",
+    "training/muon.py",
     "training/optimiser.py",
     "training/schedule.py",
     "training/update.py",
@@ -99,9 +99,32 @@ class Plan:
         return cls(**fields)
 
 
-def make_plan(config: Config) -> Plan:
-    completed = config.source.completed(config.dataset, config.cache.root)
-    config = validate(dict(config) | {"dataset": completed})
+class Surveys:
+    """Looks at each dataset once, however many plans share it."""
+
+    def __init__(self) -> None:
+        self._completed: dict[str, DatasetSettings] = {}
+        self._surveys: dict[tuple[str, tuple[str, ...], bool], Survey] = {}
+
+    def completed(self, config: Config) -> Config:
+        if (data := self._data_of(config)) not in self._completed:
+            self._completed[data] = config.source.completed(config.dataset, config.cache.root)
+        return validate(dict(config) | {"dataset": self._completed[data]})
+
+    def survey(self, config: Config, splits: tuple[str, ...]) -> Survey:
+        if (asked := (self._data_of(config), splits, config.uses_camera)) not in self._surveys:
+            self._surveys[asked] = config.source.survey(splits, needs_images=config.uses_camera)
+            _warn_of_overlap(self._surveys[asked])
+        return self._surveys[asked]
+
+    @staticmethod
+    def _data_of(config: Config) -> str:
+        return config.model_dump_json(include={"dataset", "cache"})
+
+
+def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
+    surveys = surveys or Surveys()
+    config = surveys.completed(config)
     if start := config.train.init_from:
         if start.name == "latest" and start.is_symlink():
             raise InputError(
@@ -109,11 +132,7 @@ def make_plan(config: Config) -> Plan:
             )
         read_run_config(start)
     encoder = locate_encoder(config)
-    data = _plan_data(config, ("train", "val"))
-    if both := set(data["splits"]["train"]) & set(data["splits"]["val"]):
-        _log.warning(
-            "dataset.splits: %d held-out frames are also trained on, such as %s.", len(both), min(both)
-        )
+    data = _plan_data(config, surveys.survey(config, ("train", "val")))
     source = _MODEL_SOURCE if config.model.name == "feast" else _MODEL_SOURCE + _PCM_SOURCE
     run_key = key_of(
         config.preset,
@@ -137,7 +156,7 @@ def plan_submission(plan: Plan) -> Plan:
     if not plan.dataset.has_submission:
         raise InputError(f"{dataset.name} has no test server. The run's metrics.json holds its test scores.")
     lenient = plan.config.model_copy(update={"dataset": dataset.model_copy(update={"partial": True})})
-    test = replace(plan, **_plan_data(lenient, ("test",)))
+    test = replace(plan, **_plan_data(lenient, Surveys().survey(lenient, ("test",))))
     if not test.official:
         fault = (
             f"{dataset.root} lacks {', '.join(test.missing)}" if test.missing else "this is not that split"
@@ -153,14 +172,20 @@ def needed_stages(config: Config) -> list[str]:
     return [stage.name for stage in with_sources(STAGES[name] for name in config.model_stages)]
 
 
-def _plan_data(config: Config, splits: Sequence[str]) -> dict[str, Any]:
-    dataset = config.source
-    survey = dataset.survey(splits, needs_images=config.uses_camera)
+def _warn_of_overlap(survey: Survey) -> None:
+    trained, held_out = ({frame.id for frame in survey.splits.get(split, ())} for split in ("train", "val"))
+    if both := trained & held_out:
+        _log.warning(
+            "dataset.splits: %d held-out frames are also trained on, such as %s.", len(both), min(both)
+        )
+
+
+def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
     ids = {split: [frame.id for frame in members] for split, members in survey.splits.items()}
     frames = (frame for members in survey.splits.values() for frame in members)
     views = dict.fromkeys(ids.get("train", ()), config.views)
     shards = plan_shards(
-        frames, config.cache.frames_per_shard, dataset.identity, config.stage_settings, views
+        frames, config.cache.frames_per_shard, config.source.identity, config.stage_settings, views
     )
     return {"splits": ids, "official": survey.official, "missing": survey.missing, "shards": shards}
 

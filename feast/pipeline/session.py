@@ -3,8 +3,7 @@
 import json
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,8 @@ from snakemake.io import ancient
 
 from feast.config.load import resolve_configs
 from feast.pipeline.claims import record_claim
-from feast.pipeline.plan import Plan, make_plan, plan_submission
+from feast.pipeline.faults import exit_on_fault
+from feast.pipeline.plan import Plan, Surveys, make_plan, plan_submission
 from feast.pipeline.steps import (
     LAST_CONFIG,
     RUN_OUTPUTS,
@@ -28,7 +28,6 @@ from feast.pipeline.steps import (
     submission_steps,
 )
 from preprocess.cache.keys import content_digest
-from preprocess.errors import InputError
 from preprocess.files import point_link, write_text
 from preprocess.stages.catalogue import STAGES
 
@@ -38,7 +37,8 @@ if TYPE_CHECKING:
 _CLUSTER_THREADS = 8
 # -P keeps the working folder, which may hold a user's own preprocess.py, off the import path.
 _PYTHON = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}") + " -P"
-_LOGGED = " 2>&1 | tee -a -- {log:q}"
+# Snakemake deletes a job's log before each attempt, so a second file keeps them all.
+_LOGGED = " 2>&1 | tee -a -- {log:q} {log:q}.all"
 # The shell and tee sit out a termination signal, so that the job has time to save a checkpoint.
 JOB = f"trap '' TERM; {_PYTHON} -m feast.pipeline.job {{params.step}} {{wildcards.key}} {{threads}}"
 JOB += " {params.srun} -- {output:q}" + _LOGGED
@@ -52,13 +52,15 @@ def srun_tasks(wildcards: Any, resources: Any) -> int:
 
 
 class Session:
+    @exit_on_fault()
     def __init__(self, workflow: Any, written: Mapping[str, Any]) -> None:
         self._workflow = workflow
         self._written = written
         self._frozen: dict[int, Path] = {}
         self._jobs: dict[tuple[str, str], Step] = {}
-        with _as_workflow_error():
-            plans = [] if workflow.remote_exec else [make_plan(config) for config in resolve_configs(written)]
+        self._surveys = Surveys()
+        configs = [] if workflow.remote_exec else resolve_configs(written)
+        plans = [make_plan(config, self._surveys) for config in configs]
         self._runs = [(plan, self._adopt(plan_steps(plan))) for plan in plans]
         self._steps = [step for _, steps in self._runs for step in steps]
         self._pooled = cross_validations(plans)
@@ -77,6 +79,7 @@ class Session:
         self._note_request(moves_latest=False)
         return _outputs(needed(self._steps))
 
+    @exit_on_fault()
     def submissions(self, _: Any) -> list[str]:
         archives = self._archives
         self._note_request(moves_latest=True)
@@ -84,10 +87,12 @@ class Session:
             point_link(archive.output.with_name("submission.zip"), archive.output)
         return _outputs(archives)
 
+    @exit_on_fault()
     def ablation_scores(self, _: Any) -> list[str]:
         self._note_request(moves_latest=False)
         return _outputs(step for step in self._variant_steps if step.name == "evaluate")
 
+    @exit_on_fault()
     def frozen_studies(self, _: Any) -> str:
         return str(self._frozen_text(json.dumps([study.outline for study in self._studies])))
 
@@ -136,8 +141,7 @@ class Session:
         """The test split is planned only on request, since most calls have no need of it."""
         archives = []
         for train in (step for step in self._steps if step.name == "train"):
-            with _as_workflow_error():
-                steps = self._adopt(submission_steps(plan_submission(train.plan), train))
+            steps = self._adopt(submission_steps(plan_submission(train.plan), train))
             if self._executing:
                 record_claim(train.plan, steps)
             archives.append(steps[-1])
@@ -148,8 +152,7 @@ class Session:
         """Likewise the ablations."""
         from feast.pipeline.ablations import plan_studies
 
-        with _as_workflow_error():
-            return plan_studies(self._written)
+        return plan_studies(self._written, self._surveys)
 
     @cached_property
     def _variant_steps(self) -> list[Step]:
@@ -174,6 +177,7 @@ class Session:
                 write_text(step.output, "")  # another workflow, or other jobs, built it
         return steps
 
+    @exit_on_fault()
     def _note_request(self, *, moves_latest: bool) -> None:
         """Snakemake's own hooks do not fire when there is nothing to do."""
         if not (self._executing and self._runs):
@@ -184,6 +188,7 @@ class Session:
         if moves_latest:
             point_link(plan.config.results.root / "latest", plan.run_folder)
 
+    @exit_on_fault()
     def _prepare(self, step: Step) -> None:
         if forced := self._is_forced(step.name):
             self._workflow.dag.forcerules.add(self._workflow.get_rule(f"{step.name}_job"))
@@ -219,11 +224,3 @@ def _outputs(steps: Iterable[Step]) -> list[str]:
     for step in steps:
         found += [str(step.output), *_outputs(source for source in step.reads if not source.fills_cache)]
     return list(dict.fromkeys(found))
-
-
-@contextmanager
-def _as_workflow_error() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise WorkflowError(f"\n{error}") from None

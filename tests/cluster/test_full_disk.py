@@ -30,13 +30,23 @@ def test_a_full_disk_says_so_keeps_what_was_there_and_the_same_command_finishes(
         assert shutil.disk_usage(disk).total == 4 << 20
         shutil.copytree(first, disk / "ingest" / first.name)
         before = shard_bytes(disk)
-        (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - 200_000))
 
-        full = subprocess.run([*inside, *SNAKEMAKE], cwd=folder, capture_output=True, text=True)
-        assert full.returncode != 0 and "Traceback" not in full.stdout + full.stderr
-        assert "the disk or your quota is full" in full.stdout and "Make room" in full.stdout
-        assert shard_bytes(disk) == before and not list(disk.rglob("*.partial"))
+        def refuses(room):
+            (disk / "ballast").write_bytes(bytes(shutil.disk_usage(disk).free - room))
+            full = subprocess.run([*inside, *SNAKEMAKE], cwd=folder, capture_output=True, text=True)
+            said = full.stdout + full.stderr
+            assert full.returncode != 0 and "Traceback" not in said
+            assert "the disk or your quota is full" in said and "Make room" in said
+            assert shard_bytes(disk) == before and not list(disk.rglob("*.partial"))
+            (disk / "ballast").unlink()
 
-        (disk / "ballast").unlink()
+        refuses(room=0)  # for the list of raw files
+        refuses(room=200_000)  # for a shard
+        shutil.rmtree(disk / "claims")
+        refuses(room=0)  # for the run's claim
+
         subprocess.run([*inside, *SNAKEMAKE], cwd=folder, check=True)
         assert shard_bytes(disk) == shard_bytes(folder / "calm")
+
+    (log,) = folder.glob("logs/ingest-*.log")
+    assert "is full" not in log.read_text() and "is full" in log.with_suffix(".log.all").read_text()

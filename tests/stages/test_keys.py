@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from feast.pipeline.plan import Plan
+from feast.pipeline.plan import Plan, needed_stages
+from preprocess.files import write_text
 from preprocess.stages.catalogue import STAGES
 from tests.tiny import plan_of, settings, street, write_frame
 
@@ -28,6 +29,20 @@ def changed(before, after):
 )
 def test_a_setting_changes_only_the_keys_that_depend_on_it(folder, override, expected):
     assert changed(plan_of(settings(folder)), plan_of(settings(folder, **override))) == set(expected.split())
+
+
+def test_only_a_camera_needs_the_nearest_voxels(folder):
+    before, after = (plan_of(settings(folder, model={"camera": False}, neighbors={"k": k})) for k in (4, 5))
+    assert changed(before, after) == {"neighbors"} and "neighbors" not in needed_stages(before.config)
+
+
+@pytest.mark.parametrize("file", ["models/unet.py", "training/optimiser.py", "training/muon.py"])
+def test_code_that_decides_the_weights_is_in_the_key(folder, monkeypatch, file):
+    monkeypatch.setattr("feast.pipeline.plan._PACKAGE", folder / "source")
+    write_text(folder / "source" / file, "one")
+    before = plan_of(settings(folder))
+    write_text(folder / "source" / file, "another")
+    assert changed(before, plan_of(settings(folder))) == {"train"}
 
 
 def test_keys_do_not_depend_on_paths(folder):

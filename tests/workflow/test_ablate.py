@@ -1,6 +1,7 @@
 import json
 import re
 from collections import Counter
+from unittest import mock
 
 import pytest
 
@@ -8,11 +9,12 @@ from feast.cli.gc import unused_entries
 from feast.cli.init import init_folder
 from feast.evaluation.evaluate import evaluate
 from feast.pipeline.ablations import plan_studies
+from feast.pipeline.plan import make_plan
 from feast.pipeline.steps import needed, plan_steps
 from feast.report.ablations import tabulate
 from feast.training.trainer import train
 from preprocess.errors import InputError
-from tests.formats.objects import write_scanobjectnn
+from tests.datasets.writers.objects import write_scanobjectnn
 from tests.tiny import build_stages, plan_of, settings
 from tests.workflow.commands import configure, jobs, snakemake
 
@@ -36,6 +38,14 @@ def test_seeds(folder, seed, seeds):
     (study,) = plan_studies(settings(folder, train={"seed": seed}))
     assert study.outline["seeds"] == seeds and len(study.plans) == 12 * len(seeds)
     assert {plan.config.train.keep for plan in study.plans} == {"last"}
+
+
+def test_the_data_is_surveyed_once_with_images_and_once_without(folder):
+    reader = type(plan_of(settings(folder)).dataset)
+    with mock.patch.object(reader, "survey", autospec=True, side_effect=reader.survey) as survey:
+        (study,) = plan_studies(settings(folder))
+    assert [call.kwargs["needs_images"] for call in survey.call_args_list] == [True, False]
+    assert all(plan == make_plan(plan.config) for plan in study.plans[::3])
 
 
 def test_the_users_own_run_and_cached_orders_are_reused(folder):
