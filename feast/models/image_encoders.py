@@ -82,11 +82,14 @@ class CameraEncoder(nn.Module):
 
 @contextmanager
 def _evaluating(module: nn.Module) -> Iterator[None]:
+    """Each part gets its own mode back, since a frozen backbone's differs from the rest's."""
+    modes = [(part, part.training) for part in module.modules()]
     module.eval()
     try:
         yield
     finally:
-        module.train()
+        for part, training in modes:
+            part.training = training
 
 
 class _WrappedConv(nn.Module):

@@ -44,3 +44,10 @@ def test_a_lone_image_that_shrinks_to_one_cell_trains(checkpointed):
     Execution("numba", checkpointed).run(encoder, [image]).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in encoder.parameters())
     assert all(module.training for module in encoder.modules())
+
+
+def test_a_lone_tiny_image_leaves_a_frozen_backbone_frozen():
+    encoder = CameraEncoder("test_resnet", None, 8, 16)
+    encoder.backbone.eval()
+    encoder([torch.zeros(9, 32, 3, dtype=torch.uint8)])
+    assert encoder.neck.training and not any(module.training for module in encoder.backbone.modules())
