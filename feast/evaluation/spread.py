@@ -5,11 +5,13 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-# With three seeds, equal models lie further apart in 4% of trials (Student's t, 4 degrees of freedom).
-_STANDARD_ERRORS = 3
+# With three seeds, equal models lie further apart in 4% of trials: Student's t with 4 degrees of freedom,
+# or with 2 for pairs.
+_STANDARD_ERRORS, _PAIRED_STANDARD_ERRORS = 3, 5
 NOISE_RULE = (
     f"A difference is within noise if it is at most {_STANDARD_ERRORS} standard errors, "
-    "sqrt(s1^2/n + s2^2/n) for n seeds with standard deviations s1 and s2."
+    "sqrt(s1^2/n + s2^2/n) for n seeds with standard deviations s1 and s2. Between two scores of the same "
+    f"runs, the limit is {_PAIRED_STANDARD_ERRORS} standard errors of the runs' own differences."
 )
 
 
@@ -19,9 +21,13 @@ def spread(values: Sequence[float]) -> dict[str, Any]:
     return {"mean": statistics.fmean(values), "std": std, "values": list(values)}
 
 
-def difference(values: Sequence[float], reference: Sequence[float]) -> dict[str, Any]:
+def difference(
+    values: Sequence[float], reference: Sequence[float], *, paired: bool = False
+) -> dict[str, Any]:
+    """`paired` scores come from the same models, so what a seed adds to both is no noise."""
     gap, noise = statistics.fmean(values) - statistics.fmean(reference), None
     if min(len(values), len(reference)) > 1:
-        variance = sum(statistics.variance(one) / len(one) for one in (values, reference))
-        noise = _STANDARD_ERRORS * math.sqrt(variance)
+        samples = [[a - b for a, b in zip(values, reference, strict=True)]] if paired else [values, reference]
+        variance = sum(statistics.variance(one) / len(one) for one in samples)
+        noise = (_PAIRED_STANDARD_ERRORS if paired else _STANDARD_ERRORS) * math.sqrt(variance)
     return {"difference": gap, "noise": noise, "within_noise": None if noise is None else abs(gap) <= noise}

@@ -54,13 +54,11 @@ def _scored_study(outline: Record, results: Path) -> Record:
 
 def _scored_row(row: Record, table: Record, full: list[str], results: Path) -> Record:
     scored, reference = _scores(row, results), _reference(row, table["rows"], full)
-    against = _scores(reference, results) if reference else None
-    scores = {}
-    for name in table["scores"]:
-        values = [one[name] for one in scored]
-        scores[name] = spread(values) | (
-            difference(values, [one[name] for one in against]) if against else {}
-        )
+    scores = {name: spread([one[name] for one in scored]) for name in table["scores"]}
+    if reference:
+        against, paired = _scores(reference, results), row["runs"] == reference["runs"]
+        for name, score in scores.items():
+            score |= difference(score["values"], [one[name] for one in against], paired=paired)
     trainings = _read(results, row["runs"], "training.json")
     return {
         **row,

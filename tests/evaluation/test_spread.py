@@ -18,3 +18,14 @@ def test_statistics_worked_on_paper():
 def test_one_seed_has_no_spread():
     assert spread([4])["std"] is None
     assert difference([4], [3]) == {"difference": 1, "noise": None, "within_noise": None}
+
+
+def test_two_scores_of_the_same_models_are_compared_seed_by_seed():
+    # The gains 2, 3, 4 have a standard error of sqrt(1 / 3) = 0.577, however far apart the seeds lie.
+    on, off = [42, 53, 64], [40, 50, 60]
+    assert difference(on, off)["within_noise"] is True
+    assert difference(on, off, paired=True) == {
+        "difference": 3,
+        "noise": pytest.approx(2.887, abs=1e-3),
+        "within_noise": False,
+    }
