@@ -111,6 +111,15 @@ def test_a_failing_task_raises_in_the_caller():
         run_tasks(divmod, [(1, 1), (1, 1), (1, 0), (1, 1)])
 
 
+def test_each_variant_of_a_kernel_is_first_called_outside_the_pool(monkeypatch):
+    monkeypatch.setattr("feast.ops.simd.parallel._run_on_pool", lambda _, pending: pending.clear())
+    dense, outside = torch.zeros(4).numpy(), []
+    with threads(2):
+        for argument in dense, None, dense[::2], dense:
+            run_tasks(outside.append, [(argument,)] * 3)
+    assert len(outside) == 3
+
+
 def scan_sample(inputs):
     return selective_scan(*inputs, offsets_of([100]), backend="numba")
 

@@ -1,11 +1,13 @@
 """The CPU kernels of the dense layers, against plain PyTorch."""
 
+from copy import deepcopy
+
 import pytest
 import torch
 from torch.func import functional_call
 from torch.nn import functional
 
-from feast.models.layers import RowNorm
+from feast.models.layers import Execution, RowNorm, dense
 from feast.ops.layers.gate import gated
 from feast.ops.layers.linear import linear
 from feast.ops.layers.lovasz import lovasz_slopes
@@ -93,3 +95,30 @@ def test_rows_that_do_not_exist_are_refused():
         gather_rows(torch.ones(2, 16), torch.tensor([2]))
     with pytest.raises(ValueError, match="groups"):
         mean_rows(torch.ones(1, 16), torch.tensor([2]), 2)
+
+
+def each_kernel(rows):
+    weight = torch.linspace(-1, 1, 16 * 16, dtype=rows.dtype).view(16, 16)
+    yield linear(rows, weight)
+    yield rms_norm(rows, weight[0], 0.1)
+    yield gated(rows, torch.ones_like(rows))
+    yield gated(torch.ones_like(rows), rows)
+    yield RowNorm(16, relu=True).to(rows.dtype)(rows)
+    yield mean_rows(rows, torch.arange(len(rows)) % 2, 2)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_kernels_take_transposed_rows_and_pass_on_what_is_not_a_number(count):
+    rows = torch.randn(16, count).T
+    rows[:1, 3] = torch.nan
+    for ours, theirs in zip(each_kernel(rows), each_kernel(rows.double()), strict=True):
+        torch.testing.assert_close(ours, theirs.float(), equal_nan=True, atol=1e-4, rtol=1e-4)
+
+
+def test_recomputing_a_layer_changes_neither_gradients_nor_statistics():
+    plain, rows = dense(24, 48), torch.randn(50, 24)
+    results = []
+    for checkpointed, layer in enumerate([plain, deepcopy(plain)]):
+        Execution("numba", bool(checkpointed)).run(layer, rows).square().sum().backward()
+        results.append([*layer.buffers(), *(parameter.grad for parameter in layer.parameters())])
+    torch.testing.assert_close(*results, rtol=0, atol=0)

@@ -1,0 +1,1 @@
+"""Point Cloud Mamba. Start at network.py."""

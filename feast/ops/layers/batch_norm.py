@@ -132,7 +132,6 @@ def _normalise_backward(
             gradient = _before_relu(d_out, out, (row, c))
             if d_residual is not None:
                 store(d_residual, (row, c), gradient)
-            via_moments = load(terms, (2, c)) + (load(rows, (row, c)) - load(terms, (0, c))) * load(
-                terms, (3, c)
-            )
+            centred = load(rows, (row, c)) - load(terms, (0, c))
+            via_moments = load(terms, (2, c)) + centred * load(terms, (3, c))
             store(d_rows, (row, c), (gradient - via_moments) * load(terms, (1, c)))

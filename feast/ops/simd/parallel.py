@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 
 from feast.ops.backend import set_threads
 
 _Callback = ctypes.CFUNCTYPE(None)
-_compiled: set[Callable[..., None]] = set()
+_compiled: set[tuple[object, ...]] = set()
 _BLOCK_ROWS = 4096
 
 
@@ -27,15 +28,20 @@ def row_blocks(rows: torch.Tensor) -> list[slice]:
 def run_tasks(work: Callable[..., None], tasks: Iterable[tuple[Any, ...]]) -> None:
     """Call work(*task) for each task. No two tasks may write to the same memory."""
     pending = deque(tasks)
-    if pending and work not in _compiled:
+    if pending and (variant := _variant(work, pending[0])) not in _compiled:
         # Compile on the caller's thread: a pool's threads may have small stacks.
         work(*pending.popleft())
-        _compiled.add(work)
+        _compiled.add(variant)
     # A forked process must stay off OpenMP; DataLoader gives its workers one thread, so they do.
     if len(pending) > 1 and torch.get_num_threads() > 1:
         _run_on_pool(work, pending)
     for task in pending:
         work(*task)
+
+
+def _variant(work: Callable[..., None], task: tuple[Any, ...]) -> tuple[object, ...]:
+    """Numba compiles a kernel again for an argument that is None, or an array that is not dense."""
+    return work, *(part.flags.c_contiguous if isinstance(part, np.ndarray) else type(part) for part in task)
 
 
 def _run_on_pool(work: Callable[..., None], pending: deque[tuple[Any, ...]]) -> None:

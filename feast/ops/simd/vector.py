@@ -4,7 +4,7 @@ It emits generic LLVM vectors, which compile for any CPU. Vectors take + - * / w
 scalars. Loads and stores run along an array's last axis, which must be dense, and check no bounds.
 
 Numba's cache watches only the file of the outermost kernel: after editing code that kernels in other files
-call, delete this package's __pycache__.
+call, delete every __pycache__ under feast/ops.
 """
 
 import operator
