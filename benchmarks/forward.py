@@ -5,7 +5,6 @@ Each side goes from a scan in memory to every point's logits, and so builds all 
 
 import os
 import resource
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
@@ -18,7 +17,7 @@ import numpy as np
 
 from benchmarks.held_out import THINNING, copy_scans, plan_in, scan_files, sequences
 from benchmarks.table import Table
-from benchmarks.timing import median_seconds
+from benchmarks.timing import median_seconds, peak_gigabytes
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -41,7 +40,7 @@ def _cost(model: "nn.Module", *works: "Callable[[], object]") -> Cost:
 
     with torch.no_grad():
         whole, *network = (median_seconds(work, _REPEATS) for work in works)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    peak = peak_gigabytes(resource.getrusage(resource.RUSAGE_SELF))
     return Cost(sum(parameter.numel() for parameter in model.parameters()), whole, peak, *network)
 
 

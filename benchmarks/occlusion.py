@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.held_out import read_xyz
 from benchmarks.table import Table
 from benchmarks.timing import median_seconds
 from preprocess.arrays import Bool, Float32
@@ -17,7 +18,7 @@ from preprocess.datasets.demo.materials import Label
 from preprocess.datasets.demo.scene import Scene
 from preprocess.datasets.demo.street import build_street
 from preprocess.datasets.demo.sweep import sweep
-from preprocess.datasets.kitti_calibration import read_camera
+from preprocess.datasets.semantickitti.calibration import read_camera
 from preprocess.geometry.occlusion import visible_points
 from preprocess.geometry.projection import Camera, Projection, project
 
@@ -86,7 +87,7 @@ def real_scans(root: Path) -> Iterator[tuple[Float32, Camera, Bool]]:
         sequence = path.parents[1]
         image_path = sequence / "image_2" / f"{path.stem}.png"
         if image_path.exists() and (image := cv2.imread(str(image_path))) is not None:
-            xyz = np.fromfile(sequence / "velodyne" / f"{path.stem}.bin", np.float32).reshape(-1, 4)[:, :3]
+            xyz = read_xyz(sequence / "velodyne" / f"{path.stem}.bin")
             camera = read_camera(sequence / "calib.txt", (image.shape[1], image.shape[0]))
             yield xyz, camera, np.fromfile(path, np.uint32) & 0xFFFF == Label.ROAD
 

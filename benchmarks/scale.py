@@ -18,7 +18,7 @@ from feast.cli.init import init_folder
 from feast.config.load import resolve_configs
 from feast.pipeline.plan import make_plan
 from feast.pipeline.steps import needed, plan_steps
-from preprocess.datasets.semantickitti import OFFICIAL
+from preprocess.datasets.semantickitti.dataset import OFFICIAL
 from preprocess.stages.catalogue import STAGES
 
 PARTS = {"velodyne": ".bin", "labels": ".label", "image_2": ".png"}
@@ -51,11 +51,6 @@ def linked_project(source: Path, folder: Path, counts: dict[str, int]) -> dict[s
     return written
 
 
-def snakemake(folder: Path, *arguments: str) -> tuple[float, float]:
-    """Seconds, and the peak memory of the largest process in GB."""
-    return run_command(folder, "snakemake", *arguments)
-
-
 @contextmanager
 def project(source: Path, frames: int, cores: int) -> Iterator[Path]:
     """A working folder with two sequences. Meanwhile this process and its children keep to `cores`."""
@@ -71,7 +66,7 @@ def project(source: Path, frames: int, cores: int) -> Iterator[Path]:
 
 def building(source: Path, frames: int, cores: int, *options: str) -> tuple[float, float]:
     with project(source, frames, cores) as folder:
-        return snakemake(folder, "preprocess", "--cores", str(cores), *options)
+        return run_command(folder, "snakemake", "preprocess", "--cores", str(cores), *options)
 
 
 def preprocessing(source: Path) -> Table:
@@ -101,12 +96,12 @@ def planning(source: Path) -> Table:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         steps = needed(plan_steps(make_plan(resolve_configs(linked_project(source, folder, counts))[0])))
-        dry_run, _ = snakemake(folder, "--dry-run")
+        dry_run, _ = run_command(folder, "snakemake", "--dry-run")
         for step in steps:
             for path in step.stands_for:
                 path.mkdir(parents=True)  # planning looks no further than a shard's folder
-        snakemake(folder, "--cores", "1", "preprocess")
-        rerun, _ = snakemake(folder, "--cores", "1", "preprocess")
+        run_command(folder, "snakemake", "--cores", "1", "preprocess")
+        rerun, _ = run_command(folder, "snakemake", "--cores", "1", "preprocess")
     shards = Counter(step.name for step in steps for _ in step.stands_for)
     files = sum(count * (1 + 2 * len(STAGES[name].arrays)) for name, count in shards.items())
     rows = [
@@ -120,7 +115,7 @@ def planning(source: Path) -> Table:
 
 def commands(source: Path) -> Table:
     with project(source, FEW, 1) as folder:
-        snakemake(folder, "preprocess", "--cores", "1", *ONE_VIEW)
+        run_command(folder, "snakemake", "preprocess", "--cores", "1", *ONE_VIEW)
         seconds = {
             word: median_seconds(partial(run_command, folder, "feast-mamba", word))
             for word in ("--help", "inspect")

@@ -1,6 +1,7 @@
 """The stopwatches of the benchmarks."""
 
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -21,6 +22,10 @@ def median_seconds(work: Callable[[], object], repeats: int = 5) -> float:
     return statistics.median(seconds)
 
 
+def peak_gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
 def run_command(folder: Path, program: str, *arguments: str) -> tuple[float, float]:
     """Seconds that a program of this environment takes, and the peak memory of its largest process in GB."""
     command, start = [Path(sys.executable).with_name(program), *arguments], time.perf_counter()
@@ -30,4 +35,4 @@ def run_command(folder: Path, program: str, *arguments: str) -> tuple[float, flo
         if status:
             output.seek(0)
             raise SystemExit(f"{output.read()}\n{program} {' '.join(arguments)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+    return time.perf_counter() - start, peak_gigabytes(usage)

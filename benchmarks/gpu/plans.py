@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from benchmarks.gpu.bench import Bench
+from benchmarks.held_out import read_xyz
 from feast.config.load import merged, resolve_configs
 from feast.config.model import SIZES
 from feast.pipeline.plan import Plan, make_plan, needed_stages
@@ -47,7 +46,7 @@ def build_cache(bench: Bench) -> None:
 
 def scan_voxels(bench: Bench) -> Voxels:
     """The levels of one scan, as `base` has them."""
-    xyz = np.fromfile(_scans(bench)[0], np.float32).reshape(-1, 4)[:, :3]
+    xyz = read_xyz(_scans(bench)[0])
     return voxelize(xyz if bench.on_gpu else xyz[:_REHEARSAL_POINTS], _VOXEL_SIZE, len(BASE.widths))
 
 
