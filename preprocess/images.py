@@ -23,7 +23,7 @@ def checked_image(encoded: bytes, source: object) -> UInt8:
     try:
         return decode_image(encoded)
     except ValueError:
-        raise InputError(f"{source} is not a whole image. Download or copy it again.") from None
+        raise InputError(f"{source} is not a whole image. Download it again, or restore it.") from None
 
 
 def image_size(encoded: bytes, source: object) -> tuple[int, int]:
