@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from feast.config.pcm import PcmSettings
 from preprocess.settings import Settings
@@ -44,6 +44,11 @@ class FeastSettings(Settings):
     """Bidirectional enhancement. Off: a voxel or range cell just adds the image region under it."""
     orders: Annotated[tuple[Order, ...], Field(min_length=1)] = ("nearest", "next_nearest", "feature")
     """What each Mamba block scans, end to end. Also `z`, `hilbert`, `serpentine` and `random`."""
+    scanned_levels: PositiveInt | None = None
+    """Only so many of the coarsest levels have Mamba blocks; the finer ones just convolve. Unset: all."""
+    columns: PositiveFloat | None = None
+    """Each point also reads its place between the lowest and highest point of its vertical column, for
+    columns of 1, 2, 4 and 8 times this edge, in metres. Unset: it does not."""
     image_encoder: str | None = None
     """A timm model's name, or a folder with its config.json and model.safetensors. Unset: the size's."""
     pretrained: bool = True

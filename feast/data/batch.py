@@ -53,7 +53,7 @@ class Batch:
     frame_ids: list[str]
     sizes: tuple[int, ...]  # points of each cloud
     xyz: Tensor  # [N, 3] metres, after augmentation
-    features: Tensor  # [N, F]
+    features: Tensor  # [N, F] the dataset's, then the heights in columns, if the model reads them
     classes: Tensor  # [N] -1 where unlabelled
     levels: list[Level]  # the finest first
     range_view: RangeView | None

@@ -15,6 +15,7 @@ from feast.data.batch import Batch, CameraView, Level, Pairing, RangeView, index
 from feast.data.scene import Scene
 from preprocess.arrays import Array, Float32, Int32, Int64
 from preprocess.geometry.adjacency import adjacency_tables
+from preprocess.geometry.columns import column_heights
 from preprocess.geometry.correspondences import Links, RegionMatch, match_regions, windows
 from preprocess.geometry.curves import sorted_with_rows
 from preprocess.geometry.nearest import nearest_in
@@ -47,11 +48,14 @@ def voxel_sample(
         _cached(scene, moved_by, model, random) if scene.intact else _rebuilt(scene, config, model, random)
     )
     cells = _range_cells(scene) if model.range_image else None
+    features = scene.features
+    if model.columns:
+        features = np.hstack([features, column_heights(scene.xyz, model.columns)])
     return Batch(
         frame_ids=[scene.frames[0].id],
         sizes=(len(scene),),
         xyz=torch.from_numpy(scene.xyz),
-        features=torch.from_numpy(scene.features),
+        features=torch.from_numpy(features),
         classes=index_tensor(scene.classes),
         levels=_levels(indices, config.voxelize.size, model, random),
         range_view=RangeView(*map(index_tensor, cells)) if cells else None,

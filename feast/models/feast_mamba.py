@@ -16,6 +16,7 @@ from feast.models.prediction import Prediction
 from feast.models.unet import MambaUNet, Refine
 from feast.ops.layers.rows import gather_rows, mean_rows
 from feast.ops.sparse_conv import NeighbourTable
+from preprocess.geometry.columns import COLUMN_LEVELS
 
 _GEOMETRY_INPUTS = 7  # x, y, z, distance from the vertical axis, offset within the voxel
 _RANGE_SLOTS = 9
@@ -27,8 +28,8 @@ class FeastMamba(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, size = settings, SIZES[settings.size]
-        inputs, width = _GEOMETRY_INPUTS + len(blueprint.features), size.encoder_width
-        widths = settings.level_widths[: blueprint.levels]
+        inputs = _GEOMETRY_INPUTS + len(blueprint.features) + (2 * COLUMN_LEVELS if settings.columns else 0)
+        width, widths = size.encoder_width, settings.level_widths[: blueprint.levels]
         self.standardise = RowNorm(inputs, affine=False)
         self.point_encoder = nn.Sequential(dense(inputs, width), dense(width, width))
         self.voxel_stem, self.voxel_encoder = dense(inputs, width), SparseResidual(width)

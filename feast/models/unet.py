@@ -23,16 +23,19 @@ _RMS_EPS = 1e-5
 class FeastBlock(nn.Module):
     """Sparse convolutions for what is near, then a scan of the whole cloud."""
 
-    def __init__(self, width: int, settings: FeastSettings) -> None:
+    def __init__(self, width: int, settings: FeastSettings, *, scans: bool) -> None:
         super().__init__()
-        self.orders = settings.orders
+        self.orders, self.scans = settings.orders, scans
         self.local = SparseResidual(width)
-        self.norm = nn.RMSNorm(width, eps=_RMS_EPS)
-        self.mixer = BidirectionalMamba(width, SIZES[settings.size].state)
-        self.drop_path = DropPath(settings.drop_path)
+        if scans:
+            self.norm = nn.RMSNorm(width, eps=_RMS_EPS)
+            self.mixer = BidirectionalMamba(width, SIZES[settings.size].state)
+            self.drop_path = DropPath(settings.drop_path)
 
     def forward(self, rows: Tensor, level: Level, table: NeighbourTable, backend: Backend) -> Tensor:
         rows = self.local(rows, table, backend)
+        if not self.scans:
+            return rows
         route = plan_route(rows, level, self.orders)
         normed = rms_norm(rows.float(), self.norm.weight, _RMS_EPS)
         return rows + self.drop_path(self.mixer(normed, route, backend))
@@ -71,10 +74,17 @@ class Refine(nn.Module):
 class MambaUNet(nn.Module):
     def __init__(self, widths: Sequence[int], settings: FeastSettings) -> None:
         super().__init__()
-        self.down_blocks = nn.ModuleList(FeastBlock(width, settings) for width in widths)
+        first_scanned = len(widths) - (settings.scanned_levels or len(widths))
+
+        def blocks(levels: int) -> nn.ModuleList:
+            return nn.ModuleList(
+                FeastBlock(widths[depth], settings, scans=depth >= first_scanned) for depth in range(levels)
+            )
+
+        self.down_blocks = blocks(len(widths))
         self.coarsen = nn.ModuleList(Coarsen(fine, coarse) for fine, coarse in pairwise(widths))
         self.refine = nn.ModuleList(Refine(coarse, fine, fine) for fine, coarse in pairwise(widths))
-        self.up_blocks = nn.ModuleList(FeastBlock(width, settings) for width in widths[:-1])
+        self.up_blocks = blocks(len(widths) - 1)
 
     def forward(
         self, rows: Tensor, levels: Sequence[Level], tables: Sequence[NeighbourTable], execution: Execution

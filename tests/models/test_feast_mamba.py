@@ -13,6 +13,7 @@ from tests.tiny import built, plan_of, sample, settings, street, write_frame
 
 FAST = Execution("numba")
 SWITCHES = [
+    {"scanned_levels": 1, "columns": 0.5},
     {},
     {"camera": False, "range_image": False},
     {"camera": False},

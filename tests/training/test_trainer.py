@@ -28,6 +28,15 @@ def test_the_last_epoch_is_kept_on_request(folder):
     torch.testing.assert_close(kept, last_weights(plan), atol=0, rtol=0)
 
 
+def test_a_frozen_image_encoder_keeps_its_weights_and_statistics(folder):
+    plan = built(folder, train={"image_lr_scale": 0})
+    train(plan, threads=1)
+    before, after = new_model(plan).state_dict(), last_weights(plan)
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert not any(name.startswith("camera_encoder.backbone") for name in changed)
+    assert "camera_encoder.neck.laterals.0.weight" in changed
+
+
 def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
     plan = built(folder, train={"epochs": 8, "lr": 0.01, "validate_every": 3})
     shutil.rmtree(folder / "raw")

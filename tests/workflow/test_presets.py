@@ -71,7 +71,9 @@ def check_run(written):
     )
     assert sum(row[-1] for row in metrics["confusion"]) <= metrics["points_masked"]
     assert np.isfinite(training["epochs"][0]["loss"]) and not metrics["published"]
-    assert checkpoint_path(plan.run_folder, "best").exists() == plan.dataset.has_validation
+    assert checkpoint_path(plan.run_folder, "best").exists() == (
+        plan.dataset.has_validation and plan.config.train.keep == "best"
+    )
     for name, values in (("training", training), ("metrics", metrics)):
         (plan.run_folder / f"{name}.json").write_text(json.dumps(values))
     assert f"{100 * metrics['oa']:.1f}" in render_report(plan.run_folder)

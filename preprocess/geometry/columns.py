@@ -1,0 +1,25 @@
+"""Where a point lies between the lowest and the highest point of its vertical column."""
+
+import numpy as np
+
+from preprocess.arrays import Float32
+from preprocess.geometry.voxels import voxelize
+
+COLUMN_LEVELS = 4
+_NOISE = np.float32(0.02)  # metres; a smaller difference in height means nothing
+
+
+def column_heights(xyz: Float32, edge: float) -> Float32:
+    """[N, 2 * COLUMN_LEVELS]: log(height above the lowest) and log(depth below the highest), for columns
+    of `edge`, then of twice that, and so on. The logarithm lets a kerb count beside a wall."""
+    levels = voxelize(xyz * np.array([1, 1, 0], np.float32), edge, COLUMN_LEVELS).levels
+    z, column_of_point = xyz[:, 2].copy(), np.arange(len(xyz))
+    lowest, highest, gaps = z, z, []
+    for level in levels:
+        finer = lowest, highest
+        lowest, highest = (np.full(len(level.cells), bound, np.float32) for bound in (np.inf, -np.inf))
+        np.minimum.at(lowest, level.from_finer, finer[0])
+        np.maximum.at(highest, level.from_finer, finer[1])
+        column_of_point = level.from_finer.take(column_of_point)
+        gaps += [z - lowest.take(column_of_point), highest.take(column_of_point) - z]
+    return np.log(np.stack(gaps) + _NOISE).T
