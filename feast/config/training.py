@@ -89,6 +89,8 @@ class TrainSettings(Settings):
     """A finished run to fine-tune. Its head is replaced if the classes differ."""
     epochs: PositiveInt = 50
     """Passes over the training split."""
+    max_steps: PositiveInt | None = None
+    """End after so many optimiser steps, if that is sooner; the learning rate's schedule shrinks to fit."""
     optimiser: Literal["adamw", "muon"] = "adamw"
     """`adamw` is the papers'. `muon` orthogonalises the hidden matrices' steps; short runs learn more."""
     lr: PositiveFloat = 0.002

@@ -25,7 +25,12 @@ class Schedule:
 
     @property
     def steps(self) -> int:
-        return self.steps_per_epoch * self.settings.epochs
+        whole = self.steps_per_epoch * self.settings.epochs
+        return min(whole, self.settings.max_steps or whole)
+
+    def epochs_ended(self, steps: int) -> int:
+        """After so many steps. The last step ends an epoch, even one that `max_steps` cuts short."""
+        return (math.ceil if steps == self.steps else math.floor)(steps / self.steps_per_epoch)
 
     def frames_in(self, step: int) -> int:
         return min(

@@ -42,7 +42,7 @@ _TRAINING_MEMORY = (
 
 def train(plan: Plan, threads: int) -> dict[str, Any]:
     """Write model.safetensors, and return the run's summary."""
-    run, epochs = plan.run_folder, plan.config.train.epochs
+    run = plan.run_folder
     trainer = Trainer(plan, threads)
     if not trainer.runtime.ranks.leads:
         trainer.fit()
@@ -62,7 +62,7 @@ def train(plan: Plan, threads: int) -> dict[str, Any]:
         "device": trainer.runtime.device.type,
         "rebuilt_share": state.rebuilt / state.drawn,
         "kept": kept,
-        "kept_epoch": state.best_epoch or epochs,
+        "kept_epoch": state.best_epoch or len(state.epochs),
         **_inputs_seen(plan),
         "epochs": state.epochs,
     }
@@ -137,13 +137,13 @@ class Trainer:
 
     def _loop(self, curves: SummaryWriter, stop: StopRequest) -> None:
         done, steps = self.progress.step, self.schedule.steps
-        if len(self.progress.epochs) < done // self.schedule.steps_per_epoch:  # stopped while validating
+        if len(self.progress.epochs) < self.schedule.epochs_ended(done):  # stopped while validating
             self._end_epoch(curves, stop)
         batches, unread = self.batches(), []
         with progress("train", steps, "steps", done, shown=self.runtime.ranks.leads) as bar:
             for step in range(done + 1, steps + 1):
                 unread.append((step, self.take_step(batches)))
-                epoch_ends, stopping = step % self.schedule.steps_per_epoch == 0, stop.made
+                epoch_ends, stopping = step % self.schedule.steps_per_epoch == 0 or step == steps, stop.made
                 save_due = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
                 # The device stays a step ahead, except that nothing is saved before every step is checked.
                 while len(unread) > (0 if epoch_ends or save_due or stopping else 1):
@@ -209,9 +209,10 @@ class Trainer:
         return values["loss"]
 
     def _end_epoch(self, curves: SummaryWriter, stop: StopRequest) -> None:
-        state, epoch = self.progress, self.progress.step // self.schedule.steps_per_epoch
-        record = {name: total / self.schedule.steps_per_epoch for name, total in state.epoch_sums.items()}
-        validating = epoch % self.settings.validate_every == 0 or epoch == self.settings.epochs
+        state, epoch = self.progress, self.schedule.epochs_ended(self.progress.step)
+        steps = state.step - (epoch - 1) * self.schedule.steps_per_epoch
+        record = {name: total / steps for name, total in state.epoch_sums.items()}
+        validating = epoch % self.settings.validate_every == 0 or state.step == self.schedule.steps
         if validating:
             predictor = Predictor(self.model, self.plan.config, self.plan.store(), self.runtime)
             self.runtime.ranks.copy_from_leader(self.model.buffers())

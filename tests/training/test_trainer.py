@@ -37,6 +37,17 @@ def test_a_frozen_image_encoder_keeps_its_weights_and_statistics(folder):
     assert "camera_encoder.neck.laterals.0.weight" in changed
 
 
+def test_max_steps_cuts_the_last_epoch_short(folder):
+    plan = built(folder, model={"camera": False}, train={"epochs": 9, "max_steps": 7, "validate_every": 9})
+    summary = train(plan, threads=1)
+    assert summary["steps"] == 7 and ["miou" in record for record in summary["epochs"]] == [False, True]
+    curves = EventAccumulator(str(plan.run_folder / "tensorboard")).Reload()
+    sixth, seventh = (event.value for event in curves.Scalars("train/loss")[5:])
+    assert summary["epochs"][1]["loss"] == pytest.approx((sixth + seventh) / 2)
+    assert curves.Scalars("train/lr")[-1].value < 0.1 * plan.config.train.lr
+    assert train(plan, threads=1)["epochs"] == summary["epochs"]
+
+
 def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
     plan = built(folder, train={"epochs": 8, "lr": 0.01, "validate_every": 3})
     shutil.rmtree(folder / "raw")

@@ -9,5 +9,6 @@ train:
   weight_decay: 0.05
   batch_size: 1
   epochs: 62
+  max_steps: 2976  # 62 epochs of 48 scans; more scans take no longer
   validate_every: 62
   keep: last
