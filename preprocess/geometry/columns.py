@@ -13,7 +13,7 @@ def column_heights(xyz: Float32, edge: float) -> Float32:
     """[N, 2 * COLUMN_LEVELS]: log(height above the lowest) and log(depth below the highest), for columns
     of `edge`, then of twice that, and so on. The logarithm lets a kerb count beside a wall."""
     levels = voxelize(xyz * np.array([1, 1, 0], np.float32), edge, COLUMN_LEVELS).levels
-    z, column_of_point = xyz[:, 2].copy(), np.arange(len(xyz))
+    z, column_of_point = xyz[:, 2].copy(), np.arange(len(xyz), dtype=np.int32)
     lowest, highest, gaps = z, z, []
     for level in levels:
         finer = lowest, highest
