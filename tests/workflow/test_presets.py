@@ -108,7 +108,7 @@ def test_a_rooms_point_order_leaks_nothing(preset, tmp_path):
         preset,
         tmp_path,
         tmp_path,
-        train={"epochs": 6, "lr": 0.01, "batch_size": 1, "accumulate": 1},
+        train={"epochs": 15, "lr": 0.003, "batch_size": 1, "accumulate": 1, "validate_every": 15},
         evaluate={"max_points": 1000},
     )
     plan = check_run(merged(written, {"model": {"points": 1000}} if "pcm" in preset else {}))
