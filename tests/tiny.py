@@ -1,5 +1,7 @@
 """A small dataset in SemanticKITTI's layout, and the pipeline on it without Snakemake."""
 
+from functools import cache
+
 import cv2
 import numpy as np
 
@@ -97,4 +99,5 @@ def sample(plan, frame_id, random=None, view=0):
     sampler, store = make_sampler(plan.config), plan.store()
     if random is None:
         return sampler.make_pass(store.frame(frame_id), 0).batch
-    return sampler.draw(store.frame(frame_id, view=view), lambda: store.frame("01/000000"), random)[0]
+    partner = cache(lambda: store.frame("01/000000"))
+    return sampler.draw(store.frame(frame_id, view=view), partner, random)[0]

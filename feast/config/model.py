@@ -49,6 +49,10 @@ class FeastSettings(Settings):
     columns: PositiveFloat | None = None
     """Each point also reads its place between the lowest and highest point of its vertical column, for
     columns of 1, 2, 4 and 8 times this edge, in metres. Unset: it does not."""
+    pooling: Literal["mean", "max"] = "mean"
+    """How a coarser voxel sums up its children. `max` keeps thin things, such as kerbs, from fading."""
+    position: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
+    """The coordinates that each point reads. With few scenes, fewer leave less to learn by heart."""
     image_encoder: str | None = None
     """A timm model's name, or a folder with its config.json and model.safetensors. Unset: the size's."""
     pretrained: bool = True
@@ -57,6 +61,9 @@ class FeastSettings(Settings):
     """Images are scaled by this before anything else."""
     image_stride: Literal[2, 4, 8, 16, 32] = 8
     """Edge of an image region, in pixels."""
+    image_maps: PositiveInt | None = None
+    """Read only so many of the image encoder's maps, from that stride on, and drop its deeper layers.
+    Unset: all."""
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Chance that a voxel skips a Mamba block in training."""
 

@@ -113,18 +113,22 @@ class Config(Settings):
     def _sections_agree(self) -> Self:
         if isinstance(self.model, FeastSettings):
             self._check_feast(self.model)
-        classes, weights = self.source.class_map.names, self.loss.class_weights
+        classes, weights, augment = self.source.class_map.names, self.loss.class_weights, self.augment
         # A folder's classes may be unknown until its settings are completed, and are checked then.
         if classes and weights is not None and len(weights) != len(classes):
             raise ValueError(f"loss.class_weights has {len(weights)} weights for {len(classes)} classes")
-        if classes and max(self.augment.polarmix_classes, default=0) >= len(classes):
-            raise ValueError(f"augment.polarmix_classes must lie between 0 and {len(classes) - 1}")
+        for key, numbers in (
+            ("polarmix_classes", augment.polarmix_classes),
+            ("ground_classes", augment.ground_classes),
+            ("kerb_classes", sum(augment.kerb_classes, ())),
+            ("paste_kinds", sum(augment.paste_kinds, ())),
+        ):
+            if classes and max(numbers, default=0) >= len(classes):
+                raise ValueError(f"augment.{key} must lie between 0 and {len(classes) - 1}")
         if not (self.loss.cross_entropy or self.loss.lovasz or self.loss.poly_focal):
             raise ValueError("loss.cross_entropy, loss.lovasz and loss.poly_focal are all 0; raise one")
-        if self.source.task != "scenes" and (
-            self.augment.mix3d or self.augment.lasermix or self.augment.polarmix
-        ):
-            raise ValueError(f"augment.mix3d, lasermix and polarmix are for scenes, not {self.dataset.name}")
+        if self.source.task != "scenes" and (augment.mixed_share or augment.kerb or augment.paste):
+            raise ValueError(f"augment's mixes, kerb and paste are for scenes, not {self.dataset.name}")
         return self
 
     def _check_feast(self, model: FeastSettings) -> None:

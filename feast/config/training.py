@@ -41,7 +41,7 @@ class AugmentSettings(Settings):
     shift: NonNegativeFloat = 0.0
     """Largest shift along each axis."""
     scale_per_axis: bool = False
-    """Draw a scale for each axis. This and the keys down to `polarmix` make a sample rebuild its indices."""
+    """Draw a scale for each axis. This and the keys down to `paste` make a sample rebuild its indices."""
     jitter: NonNegativeFloat = 0.0
     """Standard deviation of each coordinate's noise."""
     elastic: tuple[tuple[PositiveFloat, PositiveFloat], ...] = ()
@@ -58,6 +58,19 @@ class AugmentSettings(Settings):
     """Chance of swapping a half turn with another scan, and pasting its objects."""
     polarmix_classes: tuple[NonNegativeInt, ...] = ()
     """The classes, from 0, that PolarMix pastes."""
+    sectormix: Fraction = 0.0
+    """Chance of joining a sector of the scan with sectors of three others."""
+    kerb: Fraction = 0.0
+    """Chance of raising a scan by 6 to 16 cm beyond a straight line, 1.2 to 6 m from the sensor."""
+    kerb_classes: tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = ()
+    """Pairs of a class and what it becomes beyond that kerb, such as road and sidewalk."""
+    paste: Annotated[int, Field(ge=0, le=1000)] = 0
+    """Objects to stand on each scan's ground. They are cut from up to 128 evenly spaced training scans, and
+    thinned for their new distance at the resolution of `range_images`."""
+    paste_kinds: tuple[tuple[NonNegativeInt, ...], ...] = ()
+    """Lists of classes that are cut together, such as pole and sign. Each list is pasted equally often."""
+    ground_classes: tuple[NonNegativeInt, ...] = ()
+    """The classes that make up the ground, for `kerb` and `paste`."""
     auto_contrast: Fraction = 0.0
     """Chance of stretching the points' colours."""
     colour_noise: Fraction = 0.0
@@ -75,12 +88,20 @@ class AugmentSettings(Settings):
     colour_jitter: Fraction = 0.4
     """Largest relative change of an image's brightness, contrast and saturation."""
 
+    @property
+    def mixed_share(self) -> float:
+        return self.mix3d + self.lasermix + self.polarmix + self.sectormix
+
     @model_validator(mode="after")
-    def _one_mix_at_most(self) -> Self:
-        if self.mix3d + self.lasermix + self.polarmix > 1 + 1e-9:
+    def _keys_agree(self) -> Self:
+        if self.mixed_share > 1 + 1e-9:
             raise ValueError(
-                "mix3d, lasermix and polarmix exclude each other, so they must add up to 1 or less"
+                "mix3d, lasermix, polarmix and sectormix exclude each other, so they must add up to 1 or less"
             )
+        if self.kerb and not (self.kerb_classes and self.ground_classes):
+            raise ValueError("kerb needs kerb_classes and ground_classes")
+        if self.paste and not (self.paste_kinds and self.ground_classes):
+            raise ValueError("paste needs paste_kinds and ground_classes")
         return self
 
 

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,7 +12,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from feast.config.schema import Config
 from feast.data.batch import Batch, Pinnable
+from feast.data.pasting import Bank, cut_objects, scans_to_cut
 from feast.data.samplers import AnyBatch, Pass, make_sampler
+from feast.data.scene import Scene
 from preprocess.arrays import Array
 from preprocess.errors import InputError
 from preprocess.stages.base import Frame
@@ -57,9 +60,16 @@ class TrainingBatches:
         def partner() -> Frame:
             return self.store.frame(self.frame_ids[int(random.integers(len(self.frame_ids)))])
 
-        return self.sampler.draw(
-            self.store.frame(frame_id, view=int(random.integers(self.config.views))), partner, random
+        frame = self.store.frame(frame_id, view=int(random.integers(self.config.views)))
+        return self.sampler.draw(frame, partner, random, self._objects)
+
+    @cached_property
+    def _objects(self) -> Bank:
+        settings = self.config.augment
+        frames = map(
+            self.store.frame, scans_to_cut(self.frame_ids) if settings.enabled and settings.paste else ()
         )
+        return cut_objects((Scene.of(frame, self.config.source.features) for frame in frames), settings)
 
 
 class EvaluationPasses:

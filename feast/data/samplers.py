@@ -12,7 +12,9 @@ from feast.config.pcm import PcmSettings
 from feast.config.schema import Config
 from feast.data.augment_points import crop, distort, disturb_features, draw_transform, thin
 from feast.data.batch import Batch, Pinnable, pack
+from feast.data.kerbs import draw_kerb
 from feast.data.mixing import mix
+from feast.data.pasting import Bank, paste_objects
 from feast.data.point_batch import PointBatch, pack_points, point_sample
 from feast.data.scene import Scene
 from feast.data.tiles import cut_tile, tile_count
@@ -45,13 +47,20 @@ class Sampler(ABC):
         self.config = config
 
     def draw(
-        self, frame: Frame, partner: Callable[[], Frame], random: np.random.Generator
+        self, frame: Frame, partner: Callable[[], Frame], random: np.random.Generator, objects: Bank = ()
     ) -> tuple[AnyBatch, bool]:
         """A training sample, and whether its indices had to be rebuilt."""
         settings, scene, matrix = self.config.augment, self._training_scene(frame, random), _IDENTITY
         if settings.enabled:
-            scene = mix(scene, lambda: self._training_scene(partner(), random), settings, random)
-            scene = crop(scene, self.config.train.max_points, random)
+            scene = mix(
+                draw_kerb(scene, settings, random),
+                lambda: draw_kerb(self._training_scene(partner(), random), settings, random),
+                settings,
+                random,
+            )
+            scene = crop(
+                paste_objects(scene, objects, self.config, random), self.config.train.max_points, random
+            )
             matrix = draw_transform(settings, random)
             scene = disturb_features(distort(scene.transformed(matrix), settings, random), settings, random)
         return self._batch(scene, matrix, random), not scene.intact

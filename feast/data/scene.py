@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from preprocess.arrays import Array, Float32, Int64
+from preprocess.arrays import Array, Bool, Float32, Int64
 from preprocess.datasets.base import NORMAL
 from preprocess.geometry.views import transformed
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
 
+BRIGHTNESS = ("intensity", "remission")  # what datasets call a return's strength
+NO_FRAME = -1  # the source of a made-up point, which has no pixel and no range cell
 _PER_POINT = ("source", "rows", "xyz", "features", "classes")
 
 
@@ -18,7 +20,7 @@ _PER_POINT = ("source", "rows", "xyz", "features", "classes")
 class Scene:
     frames: tuple[Frame, ...]
     feature_names: tuple[str, ...]
-    source: Int64  # [N] place in `frames`
+    source: Int64  # [N] place in `frames`, or NO_FRAME
     rows: Int64  # [N] row in that frame's cloud
     xyz: Float32  # [N, 3]
     features: Float32  # [N, F]
@@ -45,6 +47,12 @@ class Scene:
             self, intact=False, **{name: getattr(self, name).take(points, axis=0) for name in _PER_POINT}
         )
 
+    def is_of(self, classes: Sequence[int]) -> Bool:
+        found = np.zeros(len(self), bool)
+        for one in classes:  # for so few, faster than np.isin
+            found |= self.classes == one
+        return found
+
     def columns(self, names: Sequence[str]) -> list[int]:
         """Where these features are; nothing if the dataset lacks them."""
         return [self.feature_names.index(name) for name in names if name in self.feature_names]
@@ -67,7 +75,7 @@ def joined(scenes: Sequence[Scene]) -> Scene:
     scenes = [scene for scene in scenes if len(scene)]
     frames = tuple(dict.fromkeys(frame for scene in scenes for frame in scene.frames))
     scenes = [
-        replace(scene, source=np.array([frames.index(frame) for frame in scene.frames])[scene.source])
+        replace(scene, source=np.array([*map(frames.index, scene.frames), NO_FRAME])[scene.source])
         for scene in scenes
     ]
     arrays = {name: np.concatenate([getattr(scene, name) for scene in scenes]) for name in _PER_POINT}

@@ -124,7 +124,7 @@ def _levels(
 
 def _range_cells(scene: Scene) -> tuple[Int64, Int64]:
     """Each point's cell and each cell's point, with a range image for each of the scene's frames."""
-    point_to_cell, images = np.empty(len(scene), np.int64), []
+    point_to_cell, images = np.full(len(scene), -1), []
     for number, frame in enumerate(scene.frames):
         image = frame.load(RANGE_IMAGES)
         cells = image.point_to_cell + number * image.cell_to_point.size

@@ -18,7 +18,7 @@ from feast.ops.layers.rows import gather_rows, mean_rows
 from feast.ops.sparse_conv import NeighbourTable
 from preprocess.geometry.columns import COLUMN_LEVELS
 
-_GEOMETRY_INPUTS = 7  # x, y, z, distance from the vertical axis, offset within the voxel
+_GEOMETRY_INPUTS = 4  # distance from the vertical axis, offset within the voxel
 _RANGE_SLOTS = 9
 
 
@@ -28,7 +28,9 @@ class FeastMamba(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, size = settings, SIZES[settings.size]
-        inputs = _GEOMETRY_INPUTS + len(blueprint.features) + (2 * COLUMN_LEVELS if settings.columns else 0)
+        self.axes = [axis for axis, name in enumerate("xyz") if name in settings.position]
+        inputs = len(self.axes) + _GEOMETRY_INPUTS + len(blueprint.features)
+        inputs += 2 * COLUMN_LEVELS if settings.columns else 0
         width, widths = size.encoder_width, settings.level_widths[: blueprint.levels]
         self.standardise = RowNorm(inputs, affine=False)
         self.point_encoder = nn.Sequential(dense(inputs, width), dense(width, width))
@@ -37,7 +39,7 @@ class FeastMamba(nn.Module):
             self.range_encoder = RangeEncoder(inputs, size.range_widths, size.range_depths, width)
         if blueprint.image_architecture:
             self.camera_encoder = CameraEncoder(
-                blueprint.image_architecture, image_weights, settings.image_stride, width
+                blueprint.image_architecture, image_weights, settings.image_stride, width, settings.image_maps
             )
             self.enhance_voxels = _enhancement(settings, width, blueprint.neighbours + 1)
             if settings.range_image:
@@ -56,8 +58,9 @@ class FeastMamba(nn.Module):
             return mean_rows(point_rows, finest.from_finer, len(finest.adjacent))
 
         distance = batch.xyz[:, :2].norm(dim=1, keepdim=True)
+        position = [batch.xyz[:, axis, None] for axis in self.axes]
         inputs = self.standardise(
-            torch.cat([batch.xyz, distance, finest.finer_offsets, batch.features], dim=1)
+            torch.cat([*position, distance, finest.finer_offsets, batch.features], dim=1)
         )
         points = self.point_encoder(inputs)
         voxels = execution.run(

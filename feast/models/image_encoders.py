@@ -38,22 +38,19 @@ class CameraEncoder(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, architecture: str, weights: Path | None, stride: int, width: int) -> None:
+    def __init__(
+        self, architecture: str, weights: Path | None, stride: int, width: int, maps: int | None = None
+    ) -> None:
         super().__init__()
-        source = {"file": str(weights), "url": "", "hf_hub_id": "", "custom_load": False} if weights else {}
-        try:
-            backbone: Any = timm.create_model(
-                architecture, pretrained=bool(weights), features_only=True, pretrained_cfg_overlay=source
-            )
-        except (RuntimeError, SafetensorError) as error:
-            raise InputError(
-                f"model.image_encoder: {architecture} cannot be built from {weights or 'its name'}: {error}"
-            ) from None
-        self.backbone = backbone
+        backbone = _backbone(architecture, weights)
         strides = backbone.feature_info.reduction()
         if stride not in strides:
             raise InputError(f"model.image_stride is {stride}, but {architecture} has strides {strides}.")
-        self.stride, self.first_map, self.coarsest = stride, strides.index(stride), max(strides)
+        self.stride, self.first_map = stride, strides.index(stride)
+        if maps:
+            kept = backbone.feature_info.out_indices[: self.first_map + maps]
+            backbone = _backbone(architecture, weights, out_indices=kept)
+        self.backbone, self.coarsest = backbone, max(backbone.feature_info.reduction())
         self.neck = TopDownNeck(backbone.feature_info.channels()[self.first_map :], width)
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(backbone.pretrained_cfg[name]))
@@ -78,6 +75,22 @@ class CameraEncoder(nn.Module):
         with _evaluating(self) if lone else nullcontext():
             regions = self.neck(self.backbone(padded)[self.first_map :])
         return regions[:, : -(-height // self.stride), : -(-width // self.stride)].flatten(1, 2)
+
+
+def _backbone(architecture: str, weights: Path | None, **options: Any) -> Any:
+    source = {"file": str(weights), "url": "", "hf_hub_id": "", "custom_load": False} if weights else {}
+    try:
+        return timm.create_model(
+            architecture,
+            pretrained=bool(weights),
+            features_only=True,
+            pretrained_cfg_overlay=source,
+            **options,
+        )
+    except (RuntimeError, SafetensorError) as error:
+        raise InputError(
+            f"model.image_encoder: {architecture} cannot be built from {weights or 'its name'}: {error}"
+        ) from None
 
 
 @contextmanager

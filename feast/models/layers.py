@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from feast.ops.backend import Backend
 from feast.ops.layers.batch_norm import BatchNorm, moments
 from feast.ops.layers.linear import linear
+from feast.ops.layers.rms_norm import rms_norm
 from feast.ops.simd.buffers import suits_kernels
 from feast.ops.simd.vector import LANES
 from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
@@ -91,6 +92,15 @@ class RowNorm(nn.BatchNorm1d):
         self.running_mean.lerp_(mean, share)
         self.running_var.lerp_(variance * (len(rows) / (len(rows) - 1)), share)
         return mean, variance
+
+
+class RowRmsNorm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(width))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return rms_norm(rows.float(), self.weight, eps=1e-5)
 
 
 def norm_relu(width: int) -> nn.Sequential:

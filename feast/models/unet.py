@@ -8,16 +8,13 @@ from torch import Tensor, nn
 
 from feast.config.model import SIZES, FeastSettings
 from feast.data.batch import Level
-from feast.models.layers import Execution, RowLinear, SparseResidual, norm_relu
+from feast.models.layers import Execution, RowLinear, RowRmsNorm, SparseResidual, norm_relu
 from feast.models.mamba import BidirectionalMamba
 from feast.models.ordering import plan_route
 from feast.ops.backend import Backend
 from feast.ops.layers.linear import linear
-from feast.ops.layers.rms_norm import rms_norm
-from feast.ops.layers.rows import gather_rows, mean_rows
+from feast.ops.layers.rows import gather_rows, max_rows, mean_rows
 from feast.ops.sparse_conv import NeighbourTable
-
-_RMS_EPS = 1e-5
 
 
 class FeastBlock(nn.Module):
@@ -28,7 +25,7 @@ class FeastBlock(nn.Module):
         self.orders, self.scans = settings.orders, scans
         self.local = SparseResidual(width)
         if scans:
-            self.norm = nn.RMSNorm(width, eps=_RMS_EPS)
+            self.norm = RowRmsNorm(width)
             self.mixer = BidirectionalMamba(width, SIZES[settings.size].state)
             self.drop_path = DropPath(settings.drop_path)
 
@@ -37,21 +34,21 @@ class FeastBlock(nn.Module):
         if not self.scans:
             return rows
         route = plan_route(rows, level, self.orders)
-        normed = rms_norm(rows.float(), self.norm.weight, _RMS_EPS)
-        return rows + self.drop_path(self.mixer(normed, route, backend))
+        return rows + self.drop_path(self.mixer(self.norm(rows), route, backend))
 
 
 class Coarsen(nn.Module):
-    """The mean over a voxel's children, each told where in the voxel it lies."""
+    """The mean or the maximum over a voxel's children, each told where in the voxel it lies."""
 
-    def __init__(self, fine: int, coarse: int) -> None:
+    def __init__(self, fine: int, coarse: int, pooling: str) -> None:
         super().__init__()
+        self.pool = max_rows if pooling == "max" else mean_rows
         self.features, self.offsets = RowLinear(fine, coarse, bias=False), RowLinear(3, coarse, bias=False)
         self.activate = norm_relu(coarse)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
         children = self.activate(linear(coarse.finer_offsets, self.offsets.weight, self.features(rows)))
-        return mean_rows(children, coarse.from_finer, len(coarse.adjacent))
+        return self.pool(children, coarse.from_finer, len(coarse.adjacent))
 
 
 class Refine(nn.Module):
@@ -82,7 +79,9 @@ class MambaUNet(nn.Module):
             )
 
         self.down_blocks = blocks(len(widths))
-        self.coarsen = nn.ModuleList(Coarsen(fine, coarse) for fine, coarse in pairwise(widths))
+        self.coarsen = nn.ModuleList(
+            Coarsen(fine, coarse, settings.pooling) for fine, coarse in pairwise(widths)
+        )
         self.refine = nn.ModuleList(Refine(coarse, fine, fine) for fine, coarse in pairwise(widths))
         self.up_blocks = blocks(len(widths) - 1)
 

@@ -113,6 +113,8 @@ class Trainer:
         self.runtime = start_runtime(plan.config, threads)
         self.schedule = Schedule(plan.splits["train"], self.settings, self.runtime.ranks)
         self.model = new_model(plan).to(self.runtime.device)
+        frozen = plan.encoder and not self.settings.image_lr_scale
+        self._frozen = self.model.get_submodule(IMAGE_BACKBONE).requires_grad_(False) if frozen else None
         self.optimiser = make_optimiser(self.model, self.settings)
         self.progress = checkpoints.Progress()
         if (last := checkpoints.checkpoint_path(plan.run_folder, "last")).exists():
@@ -143,7 +145,10 @@ class Trainer:
         with progress("train", steps, "steps", done, shown=self.runtime.ranks.leads) as bar:
             for step in range(done + 1, steps + 1):
                 unread.append((step, self.take_step(batches)))
-                epoch_ends, stopping = step % self.schedule.steps_per_epoch == 0 or step == steps, stop.made
+                epoch_ends, stopping = (
+                    self.schedule.epochs_ended(step) > self.schedule.epochs_ended(step - 1),
+                    stop.made,
+                )
                 save_due = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
                 # The device stays a step ahead, except that nothing is saved before every step is checked.
                 while len(unread) > (0 if epoch_ends or save_due or stopping else 1):
@@ -167,8 +172,8 @@ class Trainer:
             int(np.random.default_rng([self.settings.seed, step, self.runtime.ranks.own]).integers(2**63))
         )
         self.model.train()
-        if self.plan.encoder and not self.settings.image_lr_scale:
-            self.model.get_submodule(IMAGE_BACKBONE).eval().requires_grad_(False)
+        if self._frozen is not None:
+            self._frozen.eval()
         # Until there are ten, the norms average all steps, so that a short run forgets their arbitrary start.
         for module in self.model.modules():
             if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):

@@ -30,6 +30,9 @@ from preprocess.errors import InputError
         ({"preset": "s3dis-pcm", "dataset": {"fold": 2, "splits": {"val": [5]}}}, r"set only one"),
         ({"dataset": {"fold": 2}}, r"demo has no folds"),
         ({"augment": {"mix3d": 0.7, "lasermix": 0.7}}, r"add up to 1 or less"),
+        ({"augment": {"kerb": 0.5}}, r"kerb needs kerb_classes and ground_classes"),
+        ({"augment": {"paste": 2, "paste_kinds": [[1]]}}, r"paste needs paste_kinds and ground_classes"),
+        ({"augment": {"paste_kinds": [[1], [2, 10]]}}, r"paste_kinds must lie between 0 and 9"),
         ({"serialize": {"orders": ["z"]}}, r"serialize\.orders lacks nearest"),
     ],
 )

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from feast.config.training import AugmentSettings
 from feast.data.augment_points import crop, distort, disturb_features
-from feast.data.mixing import lasermix, polarmix
+from feast.data.mixing import lasermix, polarmix, sectormix
 from feast.data.samplers import make_sampler
 from feast.data.scene import Scene
 from feast.data.tiles import cut_tile, tile_count
@@ -80,7 +80,7 @@ def test_only_changes_that_spoil_the_indices_rebuild_them(folder, change, rebuil
     )
 
 
-@pytest.mark.parametrize("method", ["mix3d", "lasermix", "polarmix"])
+@pytest.mark.parametrize("method", ["mix3d", "lasermix", "polarmix", "sectormix"])
 def test_a_mixed_point_keeps_its_own_scans_camera_and_range_pixels(folder, method):
     """A point's feature names its scan and row, and an image's colours name its scan and pixel."""
     raw, (width, height) = [], IMAGE_SIZE
@@ -147,6 +147,23 @@ def test_polarmix_swaps_a_half_turn_and_pastes_three_copies():
     copies = mixed.xyz[mixed.classes == 7]
     assert len(np.unique(copies, axis=0)) == 3
     np.testing.assert_allclose(np.hypot(copies[:, 0], copies[:, 1]), 5, rtol=1e-6)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0, 0.5]))
+def test_sectors_of_four_scans_fill_one_turn(seed, mirror):
+    angles = np.radians(np.arange(360) + 0.5)
+    ring = np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
+    mixed = sectormix([scene_of(ring, name) for name in "abcd"], mirror, np.random.default_rng(seed))
+    degrees = (np.degrees(np.arctan2(mixed.xyz[:, 1], mixed.xyz[:, 0])) % 360).astype(int)
+    assert sorted(degrees) == list(range(360))
+    around = mixed.source[degrees.argsort()]
+    assert (around != np.roll(around, 1)).sum() == len(mixed.frames) == 4
+    np.testing.assert_allclose(np.abs(mixed.xyz), np.abs(ring[mixed.rows]), atol=1e-6)
+
+
+def test_sectors_that_all_miss_their_points_leave_the_scan():
+    scene = scene_of([[0, 0, 1]])
+    assert sectormix([scene] * 4, 0.5, np.random.default_rng(0)) is scene
 
 
 def test_normals_stay_normal_under_uneven_scaling():

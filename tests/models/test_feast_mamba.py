@@ -106,6 +106,17 @@ def test_the_order_of_cameras_does_not_matter(folder):
     assert not torch.allclose(one, model(batch, FAST).logits, atol=1e-3)
 
 
+@pytest.mark.parametrize(("position", "reads_height"), [(["z"], True), (["x", "y"], False)])
+def test_a_point_reads_only_the_chosen_coordinates(folder, position, reads_height):
+    plan = built(folder, model={"position": position, "pooling": "max"})
+    model, batch = settled_model(plan), sample(plan, "08/000000")
+    plain, raised, mirrored = (
+        model(replace(batch, xyz=xyz), FAST).logits
+        for xyz in (batch.xyz, batch.xyz + torch.tensor([0, 0, 1]), batch.xyz * torch.tensor([-1, -1, 1]))
+    )
+    assert torch.equal(plain, mirrored) == reads_height != torch.equal(plain, raised)
+
+
 def test_a_camera_that_sees_no_point_equals_no_camera(folder):
     points, ids = street(3)
     write_frame(folder / "raw", "08/000000", points[points[:, 0] < 0], ids[points[:, 0] < 0])

@@ -12,7 +12,7 @@ from feast.ops.layers.gate import gated
 from feast.ops.layers.linear import linear
 from feast.ops.layers.lovasz import lovasz_slopes
 from feast.ops.layers.rms_norm import rms_norm
-from feast.ops.layers.rows import gather_rows, mean_rows
+from feast.ops.layers.rows import gather_rows, max_rows, mean_rows
 from tests.ops.comparison import assert_agree, assert_ignores_thread_count
 
 SHAPES = [(1, 16), (7, 3), (101, 24), (9000, 48)]
@@ -90,6 +90,16 @@ def test_moving_rows_agrees_with_pytorch(count, width):
         check(move, move, [torch.randn(count, width)])  # in float64 it is PyTorch's
 
 
+@pytest.mark.parametrize(("count", "width"), SHAPES)
+def test_the_greatest_rows_agree_with_pytorch_also_where_they_tie(count, width):
+    groups = torch.randint(30, (count,))
+
+    def greatest(rows):
+        return max_rows(rows, groups, 30)
+
+    check(greatest, greatest, [torch.randint(5, (count, width)).float()])
+
+
 def test_rows_that_do_not_exist_are_refused():
     with pytest.raises(ValueError, match="index"):
         gather_rows(torch.ones(2, 16), torch.tensor([2]))
@@ -105,6 +115,7 @@ def each_kernel(rows):
     yield gated(torch.ones_like(rows), rows)
     yield RowNorm(16, relu=True).to(rows.dtype)(rows)
     yield mean_rows(rows, torch.arange(len(rows)) % 2, 2)
+    yield max_rows(rows.abs(), torch.arange(len(rows)) % 2, 2)
 
 
 @pytest.mark.parametrize("count", [0, 1, 5])

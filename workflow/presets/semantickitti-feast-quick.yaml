@@ -1,14 +1,33 @@
 # The best points-only model that we found for 20 minutes on one CPU core. Not the paper's recipe.
 extends: [parts/semantickitti]
 voxelize: {size: 0.15}
-model: {name: feast, size: small, camera: false, range_image: false, orders: [z], scanned_levels: 1, columns: 0.25}
-augment: {lasermix: 0.2, polarmix: 0.8, polarmix_classes: [0, 1, 2, 3, 4, 5, 6, 7, 15, 17, 18]}
+model:
+  name: feast
+  size: small
+  camera: false
+  range_image: false
+  orders: [z]
+  scanned_levels: 1
+  columns: 0.25
+  pooling: max
+  position: [z]
+augment:
+  lasermix: 0.1
+  polarmix: 0.1
+  polarmix_classes: []
+  sectormix: 0.8
+  ground_classes: [8, 9, 10, 11, 16]  # road, parking, sidewalk, other-ground, terrain
+  kerb: 0.4
+  kerb_classes: [[8, 10], [9, 10]]
+  paste: 24
+  # Vehicles and people; fence, vegetation, trunk; twice, poles with their signs.
+  paste_kinds: [[0], [1], [2], [3], [4], [5], [6], [7], [13], [14], [15], [17, 18], [17, 18]]
 train:
   optimiser: muon
   lr: 0.008
   weight_decay: 0.05
   batch_size: 1
-  epochs: 62
-  max_steps: 2976  # 62 epochs of 48 scans; more scans take no longer
-  validate_every: 62
+  epochs: 56
+  max_steps: 2688  # 56 epochs of 48 scans; more scans take no longer
+  validate_every: 56
   keep: last

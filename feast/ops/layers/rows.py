@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
@@ -33,6 +34,35 @@ def mean_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
     # Counted by index_add, since bincount waits for a GPU.
     sizes = sums.new_zeros(count).index_add_(0, groups, sums.new_ones(len(groups)))
     return (sums / sizes.clamp_min(1).unsqueeze(1)).to(rows.dtype)
+
+
+def max_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
+    """[count, C] greatest values in each group, of rows that are not negative."""
+    if suits_kernels(rows) and groups.dtype == torch.int64 and groups.shape == rows.shape[:1]:
+        check_indices("groups", groups, torch.int64, range(count))
+        return _Greatest.apply(rows, groups, count)
+    return rows.new_zeros(count, rows.shape[1]).scatter_reduce(
+        0, groups[:, None].expand_as(rows), rows, "amax"
+    )
+
+
+class _Greatest(torch.autograd.Function):
+    """Rows that tie share the gradient, as in PyTorch, where the starting zero counts as one of them."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, groups: Tensor, count: int) -> Tensor:
+        out = rows.new_zeros(count, rows.shape[1])
+        _raise_to(*map(as_array, (rows, groups, out)))
+        ctx.save_for_backward(rows, groups, out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        rows, groups, out = ctx.saved_tensors
+        ties, d_rows = (out == 0).float(), rows.new_empty(rows.shape)
+        _share_among_greatest(*map(as_array, (rows, groups, out, ties, d_out, d_rows)))
+        return d_rows, None, None
 
 
 class _Move(torch.autograd.Function):
@@ -73,3 +103,23 @@ def _scatter(rows: Float32, index: Int64, out: Float32) -> None:
                 accumulate(out, (target, c), load(rows, (source, c)))
             for c in range(whole, out.shape[1]):
                 out[target, c] += rows[source, c]
+
+
+@kernel
+def _raise_to(rows: Float32, groups: Int64, out: Float32) -> None:
+    for row, group in enumerate(groups):
+        for c in range(rows.shape[1]):
+            out[group, c] = np.maximum(out[group, c], rows[row, c])  # unlike max, it passes on a NaN
+
+
+@kernel
+def _share_among_greatest(
+    rows: Float32, groups: Int64, out: Float32, ties: Float32, d_out: Float32, d_rows: Float32
+) -> None:
+    for row, group in enumerate(groups):
+        for c in range(rows.shape[1]):
+            d_rows[row, c] = rows[row, c] == out[group, c]
+            ties[group, c] += d_rows[row, c]
+    for row, group in enumerate(groups):
+        for c in range(rows.shape[1]):
+            d_rows[row, c] *= d_out[group, c] / ties[group, c]
