@@ -56,8 +56,8 @@ def paste_objects(scene: Scene, bank: Bank, config: Config, random: np.random.Ge
     if not (bank and len(ground := _ground(scene, config.augment))):
         return scene
     parts = [scene]
-    for kind in map(int, random.integers(len(bank), size=config.augment.paste)):
-        cutout = bank[kind][random.integers(len(bank[kind]))]
+    for kind in random.integers(len(bank), size=config.augment.paste).tolist():
+        cutout = bank[kind][int(random.integers(len(bank[kind])))]
         own = float(_ranges(cutout.foot))
         # Most ground points are near the sensor, so the distance is drawn first.
         wanted = random.uniform(_NEAREST_SHARE * own, max(_FAR, own))
