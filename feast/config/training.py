@@ -79,6 +79,8 @@ class AugmentSettings(Settings):
     """Chance of zeroing the points' colours."""
     drop_normals: Fraction = 0.0
     """Chance of zeroing the normals."""
+    drop_images: Fraction = 0.0
+    """Chance that a sample comes without its images, so that the model also learns to do without them."""
     image_scale: Bounds = (1.0, 1.0)
     """Range of the images' scale."""
     image_crop: tuple[PositiveInt, PositiveInt] | None = None

@@ -51,6 +51,8 @@ def voxel_sample(
     features = scene.features
     if model.columns:
         features = np.hstack([features, column_heights(scene.xyz, model.columns)])
+    dropping = config.augment.drop_images if config.augment.enabled else 0
+    blind = not model.camera or (random and dropping and random.random() < dropping)
     return Batch(
         frame_ids=[scene.frames[0].id],
         sizes=(len(scene),),
@@ -59,9 +61,9 @@ def voxel_sample(
         classes=index_tensor(scene.classes),
         levels=_levels(indices, config.voxelize.size, model, random),
         range_view=RangeView(*map(index_tensor, cells)) if cells else None,
-        camera_view=_cameras(scene, indices, cells[1] if cells else None, config, model, random)
-        if model.camera
-        else None,
+        camera_view=None
+        if blind
+        else _cameras(scene, indices, cells[1] if cells else None, config, model, random),
     )
 
 

@@ -59,3 +59,10 @@ def test_a_point_on_red_still_reads_red_in_the_batch(folder):
             assert side.count_nonzero() > 5
             assert (colours[side > 0] == torch.tensor([255, 0, 0])).all()
             assert (colours[side < 0] == torch.tensor([0, 0, 255])).all()
+
+
+def test_images_are_dropped_in_training_only(folder):
+    plan = built(folder, augment={"drop_images": 0.5, "lasermix": 0, "polarmix": 0, "image_crop": None})
+    blind = [sample(plan, "00/000000", np.random.default_rng(seed)).camera_view is None for seed in range(40)]
+    assert 10 <= sum(blind) <= 30
+    assert sample(built(folder, augment={"drop_images": 1}), "00/000000").camera_view is not None
