@@ -140,6 +140,7 @@ def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
         encoder and encoder.key,
         config.loss.model_dump(),
         config.augment.model_dump(),
+        config.augment.paste and config.range_images.model_dump(),  # pasted objects are thinned by it
         config.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from"}),
         start and content_digest(read_raw(start / "model.safetensors")),
         config.ops.precision,

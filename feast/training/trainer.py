@@ -145,10 +145,8 @@ class Trainer:
         with progress("train", steps, "steps", done, shown=self.runtime.ranks.leads) as bar:
             for step in range(done + 1, steps + 1):
                 unread.append((step, self.take_step(batches)))
-                epoch_ends, stopping = (
-                    self.schedule.epochs_ended(step) > self.schedule.epochs_ended(step - 1),
-                    stop.made,
-                )
+                epoch_ends = self.schedule.epochs_ended(step) > self.schedule.epochs_ended(step - 1)
+                stopping = stop.made
                 save_due = time.monotonic() - self._saved_at >= 60 * self.settings.save_minutes
                 # The device stays a step ahead, except that nothing is saved before every step is checked.
                 while len(unread) > (0 if epoch_ends or save_due or stopping else 1):

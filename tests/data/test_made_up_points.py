@@ -13,7 +13,7 @@ from feast.data.pasting import cut_objects, paste_objects, scans_to_cut
 from feast.data.scene import NO_FRAME
 from preprocess.stages.ingest import INGEST
 from tests.data.test_scenes import scene_of
-from tests.tiny import built
+from tests.tiny import built, plan_of, settings
 
 CAR, ROAD, SIDEWALK, BUILDING, TERRAIN = 0, 8, 10, 12, 16
 
@@ -89,3 +89,9 @@ def test_made_up_points_have_no_pixel_and_no_range_cell_and_any_loader_draws_the
     assert torch.equal(batch.range_view.point_to_cell < 0, pasted | paved)
     seen = torch.isin(batch.levels[0].from_finer, batch.camera_view.voxels.items)
     assert seen.any() and not (seen & (pasted | paved)).any()
+
+
+def test_the_resolution_that_thins_objects_names_the_run(folder):
+    written = settings(folder, preset="semantickitti-feast-quick")
+    keys = {plan_of(written | {"range_images": {"height": height}}).run_key for height in (32, 64)}
+    assert len(keys) == 2
