@@ -3,11 +3,12 @@
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import yaml
@@ -25,6 +26,7 @@ PARTS = {"velodyne": ".bin", "labels": ".label", "image_2": ".png"}
 ONE_VIEW = ("--config", "augment={views: 1}", "serialize={starts: 1}")
 MODELS = ("feast", "feast-points", "pcm")
 FEW, MANY = 58, 580
+ROUNDS = 3
 
 
 def linked_project(source: Path, folder: Path, counts: dict[str, int]) -> dict[str, Any]:
@@ -70,23 +72,28 @@ def building(source: Path, frames: int, cores: int, *options: str) -> tuple[floa
 
 
 def preprocessing(source: Path) -> Table:
-    def timed(label: str, frames: int, cores: int, options: tuple[str, ...], target: str = "") -> float:
-        seconds, peak = building(source, frames, cores, *options)
+    def row(
+        label: str, frames: int, cores: int, runs: Sequence[tuple[float, float]], target: str = ""
+    ) -> None:
+        seconds, peak = median(seconds for seconds, _ in runs), max(peak for _, peak in runs)
         figures = [f"{seconds:.1f}", f"{frames / seconds / cores:.1f}", f"{peak:.2f}"]
         rows.append([label, str(frames), str(cores), *figures, target])
-        return seconds
 
     rows: list[list[str]] = []
     presets = [f"semantickitti-{model}" for model in MODELS]
     building(source, 2, 1, "--config", f"preset=[{', '.join(presets)}]")  # compiles the kernels
     for preset in presets:
-        timed(preset, FEW, 1, ("--config", f"preset={preset}"))
+        row(preset, FEW, 1, [building(source, FEW, 1, "--config", f"preset={preset}")])
     label = f"{presets[0]}, one view and one start"
-    timed(label, FEW, 1, ONE_VIEW, "3 scans/s a core")
-    alone = timed(label, MANY, 1, ONE_VIEW, "3 scans/s a core")
-    if len(os.sched_getaffinity(0)) > 1:
-        shared = timed(label, MANY, 2, ONE_VIEW)
-        rows[-1][-1] = f"1.8x one core; it is {alone / shared:.2f}x"
+    layouts = [(FEW, 1), (MANY, 1), (MANY, 2)][: 3 if len(os.sched_getaffinity(0)) > 1 else 2]
+    # In turns, since a shared machine's speed drifts by more than the gap to the targets.
+    rounds = [[building(source, *layout, *ONE_VIEW) for layout in layouts] for _ in range(ROUNDS)]
+    for (frames, cores), runs in zip(layouts, zip(*rounds, strict=True), strict=True):
+        target = "3 scans/s a core"
+        if cores > 1:
+            gains = ", ".join(f"{alone[0] / shared[0]:.2f}x" for _, alone, shared in rounds)
+            target = f"1.8x one core; by round {gains}"
+        row(label, frames, cores, runs, target)
     columns = ["settings", "scans", "cores", "seconds", "scans/s a core", "largest process, GB", "target"]
     return Table("`snakemake preprocess`, start-up included", columns, rows)
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from feast.pipeline.ablations import Study
 
 _CLUSTER_THREADS = 8
+_DEFAULT_RATE_LIMIT = (100, 1)  # jobs, in so many seconds
 # -P keeps the working folder, which may hold a user's own preprocess.py, off the import path.
 _PYTHON = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}") + " -P"
 # Snakemake deletes a job's log before each attempt, so a second file keeps them all.
@@ -182,11 +183,19 @@ class Session:
         """Snakemake's own hooks do not fire when there is nothing to do."""
         if not (self._executing and self._runs):
             return
+        self._lift_idle_rate_limit()
         write_text(LAST_CONFIG, json.dumps(self._written, default=str))
         for plan, steps in self._runs:
             record_claim(plan, steps)
         if moves_latest:
             point_link(plan.config.results.root / "latest", plan.run_folder)
+
+    def _lift_idle_rate_limit(self) -> None:
+        """Snakemake's default limit holds no local job back, but its timer delays the exit by a second."""
+        settings = self._workflow.scheduling_settings
+        limit = settings.max_jobs_per_timespan
+        if self._workflow.local_exec and limit and (limit.max_jobs, limit.timespan) == _DEFAULT_RATE_LIMIT:
+            settings.max_jobs_per_timespan = None
 
     @exit_on_fault()
     def _prepare(self, step: Step) -> None:

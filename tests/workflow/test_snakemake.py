@@ -42,6 +42,12 @@ def test_a_run_has_its_files_and_nothing_runs_twice(work):
     assert {"miou", "miou_present", "macc", "oa", "per_class", "points_scored", "parameters"} <= set(metrics)
 
 
+def test_only_a_rate_limit_of_the_users_own_holds_for_local_jobs(work):
+    assert "Submitting maximum" not in snakemake(work, "--verbose", "--forcerun", "report")
+    limited = snakemake(work, "--verbose", "--max-jobs-per-timespan", "7/1s", "--forcerun", "report")
+    assert "Submitting maximum 7 job(s)" in limited
+
+
 @pytest.mark.parametrize(
     ("override", "stages"),
     [

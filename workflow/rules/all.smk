@@ -2,8 +2,11 @@
 
 from snakemake.utils import min_version
 
-from feast.pipeline.session import JOB, POOL_FOLDS, TABULATE, Session, srun_tasks
-from feast.pipeline.steps import STATE
+from preprocess.imports import lasting_imports
+
+with lasting_imports():
+    from feast.pipeline.session import JOB, POOL_FOLDS, TABULATE, Session, srun_tasks
+    from feast.pipeline.steps import STATE
 
 min_version("9.13")
 
