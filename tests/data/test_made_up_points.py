@@ -38,6 +38,12 @@ def test_a_kerb_worked_out_on_paper(config):
     assert scene.xyz.tolist() == np.float32(before).tolist() and (scene.features == np.float32(0.2)).all()
 
 
+def test_a_kerb_leaves_features_other_than_brightness_alone(config):
+    scene = scene_of([[0, 9, -2]], classes=np.int16([ROAD]), features=[[0.25]], names=("red",))
+    raised = raise_kerb(scene, config.augment, np.pi / 2, distance=4, height=0.2, gain=1.5)
+    assert raised.classes.tolist() == [SIDEWALK] and raised.features.tolist() == [[0.25]]
+
+
 def ground_ring(radius, height):
     angles = np.linspace(0, 2 * np.pi, 700)
     return np.column_stack([radius * np.cos(angles), radius * np.sin(angles), np.full(700, height)])
