@@ -10,8 +10,9 @@ demo: install
 	$(BIN)/snakemake --cores all --configfile workflow/project/config.yaml --replace-workflow-config
 	@echo "Open results/latest/report.html"
 
+# Idle OpenMP threads must sleep, or they take the other test process's core.
 test: install
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
