@@ -17,8 +17,8 @@ from preprocess.arrays import Array, Float32, Int32, Int64
 from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.columns import column_heights
 from preprocess.geometry.correspondences import Links, RegionMatch, match_regions, windows
-from preprocess.geometry.curves import sorted_with_rows
 from preprocess.geometry.nearest import nearest_in
+from preprocess.geometry.sorting import sorted_with_rows
 from preprocess.geometry.views import transformed, view_matrix
 from preprocess.geometry.voxels import Voxels, centroid_offsets, voxelize
 from preprocess.stages.correspondences import CORRESPONDENCES

@@ -4,6 +4,7 @@ import numba
 import numpy as np
 
 from preprocess.arrays import Bool, Float32, Int32, Int64
+from preprocess.geometry.sorting import sorted_with_rows
 
 
 def usable_points(points: Float32, *, sensor_at_origin: bool = True) -> Bool:
@@ -15,22 +16,18 @@ def canonical_order(points: Float32, usable: Bool) -> Int32:
     """File rows: the usable ones by x, y, z and then features, followed by the others."""
     rows = np.flatnonzero(usable)
     kept = points[rows]
-    # One integer sort on x and y leaves very few ties, and is far quicker than a lexsort of all columns.
-    keys = (
-        _ascending_bits(kept[:, 0]).astype(np.int64) << 32
-        | _ascending_bits(kept[:, 1]).view(np.uint32) ^ 1 << 31
-    )
-    order = np.argsort(keys)
-    tied = _tied(keys[order])
-    tied_rows = np.sort(order[tied])
+    # One integer sort on x and most of y leaves very few ties, and is far quicker than a lexsort.
+    keys, order = sorted_with_rows(_ascending_bits(kept[:, 0]) << 31 | _ascending_bits(kept[:, 1]) >> 1)
+    tied = _tied(keys)
+    tied_rows = order[tied]
     order[tied] = tied_rows[np.lexsort(kept[tied_rows].T[::-1])]
     return np.concatenate([rows[order], np.flatnonzero(~usable)]).astype(np.int32)
 
 
-def _ascending_bits(values: Float32) -> Int32:
-    """Integers that sort as the floats do. Adding zero turns -0.0 into 0.0."""
+def _ascending_bits(values: Float32) -> Int64:
+    """Integers in [0, 2**32) that sort as the floats do. Adding zero turns -0.0 into 0.0."""
     bits = (values + np.float32(0)).view(np.int32)
-    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+    return (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) + 2**31
 
 
 def _tied(keys: Int64) -> Bool:

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit, uint64
 
 from preprocess.arrays import Array, Int32, Int64
+from preprocess.geometry.sorting import sorted_with_rows
 
 Curve = Literal["z", "hilbert", "serpentine"]
 
@@ -45,21 +46,6 @@ def curve_order(cells: Array, curve: Curve) -> Int32:
     columns = np.array(cells.T, np.promote_types(cells.dtype, np.int64), order="C")
     columns -= columns.min(axis=1, keepdims=True)
     return sorted_with_rows(keys_along[curve](columns.T))[1]
-
-
-def sorted_with_rows(keys: Int64) -> tuple[Int64, Int32]:
-    """Non-negative keys in ascending order, and the row that each came from. Equal keys keep their order."""
-    row_bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + row_bits > 63:
-        rows = np.argsort(keys, kind="stable").astype(np.int32)
-        return keys[rows], rows
-    # Sorting keys with their rows in the low bits is several times quicker than an argsort.
-    packed = keys << row_bits
-    packed |= np.arange(len(keys))
-    packed.sort()
-    rows = packed.astype(np.int32) & (1 << row_bits) - 1
-    packed >>= row_bits
-    return packed, rows
 
 
 def _checked_columns(cells: Array) -> Int32:

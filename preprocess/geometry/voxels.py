@@ -8,7 +8,8 @@ from numba import njit, uint64
 
 from preprocess.arrays import Float32, Float64, Int32, Int64
 from preprocess.errors import InputError
-from preprocess.geometry.curves import sorted_with_rows, z_order_cells, z_order_keys
+from preprocess.geometry.curves import z_order_cells, z_order_keys
+from preprocess.geometry.sorting import sorted_with_rows
 
 CELL_LIMIT = 2**20  # cells on each side of the origin that a 63-bit key can hold
 

@@ -7,7 +7,6 @@ from preprocess.geometry.curves import (
     curve_order,
     hilbert_keys,
     serpentine_keys,
-    sorted_with_rows,
     z_order_cells,
     z_order_keys,
 )
@@ -90,10 +89,3 @@ def test_equal_cells_keep_their_order(curve, size):
 def test_cells_without_a_key_are_refused(keys_of, cells):
     with pytest.raises(ValueError, match="cells must"):
         keys_of(np.array(cells))
-
-
-@pytest.mark.parametrize("bits", [0, 53, 54, 59])
-def test_keys_of_any_length_sort_stably(bits):
-    keys = np.random.default_rng(0).integers(16, size=40) << bits
-    ascending, rows = sorted_with_rows(keys)
-    assert rows.tolist() == sorted(range(40), key=keys.__getitem__) and ascending.tolist() == sorted(keys)
