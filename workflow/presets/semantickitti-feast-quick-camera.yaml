@@ -1,4 +1,4 @@
-# The quick model with a camera, for about 5 minutes on one CPU core. Not the paper's recipe.
+# The quick model with a camera, for about 5 minutes on one fast CPU core. Not the paper's recipe.
 extends: [semantickitti-feast-quick]
 neighbors: {k: 8}
 # With few places to learn from, the encoder's deep layers only help to tell the places apart.

@@ -1,4 +1,4 @@
-# The best points-only model that we found for 20 minutes on one CPU core. Not the paper's recipe.
+# The best points-only model that we found for 20 minutes on one fast CPU core. Not the paper's recipe.
 extends: [parts/semantickitti]
 voxelize: {size: 0.15}
 model:
