@@ -3,17 +3,32 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from preprocess.arrays import Array
+from preprocess.arrays import Array, Bool
 from preprocess.datasets.base import LARGEST_ID
 from preprocess.errors import InputError
 from preprocess.files import whole_file
 
+if TYPE_CHECKING:
+    from pyproj import CRS
+
 LABEL = "label"
 POINT_LIMIT = 500_000_000
 BLOCK = 2**20  # points handled at once, so that no temporary grows with the cloud
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What a file says about its coordinates. None is where it says nothing."""
+
+    crs: "CRS | None" = None  # x is the easting or longitude, whatever the order of its axes
+    # Metres in a unit of x and y, and of z, where they are stated apart from `crs`. They win over its own.
+    horizontal_unit: float | None = None
+    vertical_unit: float | None = None
+    sensor: tuple[float, float, float] | None = None  # in the file's coordinates
 
 
 @dataclass(frozen=True)
@@ -25,6 +40,10 @@ class PointFile:
     fields: dict[str, Array]  # each [N]
     labelled_name: str  # for the file that `write` makes
     save: Callable[[Array, Path], None] = field(repr=False)  # takes checked uint16 labels
+    stated: Stated = Stated()
+    withheld: Bool | None = None  # [N] points that the format counts as deleted
+    asprs_classes: Array | None = None  # [N] LAS's own classification, whichever field holds the labels
+    guessed_names: bool = False  # the file names no column, so a `label` among the fields may be none
 
     def write(self, labels: Array, destination: Path) -> None:
         """A copy of the file with these ids [N] as its labels; for a .bin, its dataset's label file."""
