@@ -1,5 +1,6 @@
 """Cache entries that no run, running workflow or current config uses."""
 
+import logging
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,13 +11,14 @@ from feast.pipeline.steps import plan_steps
 from preprocess.files import bytes_in
 from preprocess.stages.catalogue import STAGES
 
+_log = logging.getLogger(__name__)
 _KEY = "[0-9a-f]" * 16
 _ENTRIES = (f"*-{_KEY}.zarr", f"{_KEY}.safetensors")  # whatever else is there is the user's
 _DRAFTS = ".*.partial"
 
 
-def collect_garbage(plans: Sequence[Plan], *, delete: bool) -> None:
-    unused = unused_entries(plans)
+def collect_garbage(plans: Sequence[Plan], *, delete: bool, forget: Sequence[Path] = ()) -> None:
+    unused = unused_entries(plans, forget)
     sizes = [bytes_in(path) for path in unused]
     for path, size in zip(unused, sizes, strict=True):
         print(f"{size / 1e6:10.1f} MB  {path}")
@@ -28,20 +30,21 @@ def collect_garbage(plans: Sequence[Plan], *, delete: bool) -> None:
     )
 
 
-def unused_entries(plans: Sequence[Plan]) -> list[Path]:
+def unused_entries(plans: Sequence[Plan], forget: Sequence[Path] = ()) -> list[Path]:
     cache = plans[0].config.cache.root
     # Listed before the claims are read: a workflow claims an entry before it writes it.
     folders = [cache / name for name in (*STAGES, "encoders")]
     found = sorted(
         path for folder in folders for pattern in (*_ENTRIES, _DRAFTS) for path in folder.glob(pattern)
     )
-    used, busy = live_claims(cache, plans[0].config.results.root)
-    for plan in plans:
-        used |= entries_of(plan_steps(plan), cache)
+    claims = live_claims(cache, plans[0].config.results.root, forget)
+    for folder in sorted(claims.lost):
+        _log.warning("%s is gone, and its entries are kept. If it is deleted, give it to --forget.", folder)
+    used = claims.entries.union(*(entries_of(plan_steps(plan), cache) for plan in plans))
     return [
         path
         for path in found
-        if str(path.relative_to(cache)) not in used and not (busy and path.match(_DRAFTS))
+        if str(path.relative_to(cache)) not in used and not (claims.busy and path.match(_DRAFTS))
     ]
 
 

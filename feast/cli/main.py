@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -22,6 +23,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         arguments.act(arguments)
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("interrupted; what was finished is kept.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
 
 
 def _plans(arguments: Namespace) -> list["Plan"]:
@@ -76,9 +80,8 @@ def _gc(arguments: Namespace) -> None:
     from feast.cli.plans import configured_plans
 
     # Both what config.yaml says now and what snakemake last ran with
-    collect_garbage(
-        [*_plans(arguments), *configured_plans(Path("config.yaml"), None)], delete=arguments.delete
-    )
+    plans = [*_plans(arguments), *configured_plans(Path("config.yaml"), None)]
+    collect_garbage(plans, delete=arguments.delete, forget=arguments.forget)
 
 
 def _scale(text: str) -> tuple[str, float]:
@@ -152,5 +155,13 @@ def _parser() -> ArgumentParser:
 
     gc = commands.add_parser("gc", parents=[configured], help="list cache entries that nothing uses")
     gc.add_argument("--delete", action="store_true", help="remove them")
+    gc.add_argument(
+        "--forget",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder that was deleted, not moved, so that its runs' entries are unused",
+    )
     gc.set_defaults(act=_gc)
     return parser

@@ -14,13 +14,14 @@ from pydantic_core import ErrorDetails
 from feast.config.schema import Config
 from preprocess.errors import InputError
 from preprocess.settings import Settings
+from preprocess.yaml_text import parse_yaml
 
 WORKFLOW = Path(str(files("feast_workflow")))
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(path.read_bytes())
+        values = parse_yaml(path.read_bytes())
     except OSError as error:
         raise InputError(
             f"{path}: {error.strerror}. `feast-mamba init DIR` makes a working folder."
@@ -76,10 +77,13 @@ def preset_names() -> list[str]:
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    result = dict(base)
-    for key, value in overrides.items():
-        both_sections = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
-        result[key] = merged(result[key], value) if both_sections else value
+    """Keys become text, as the command line gives them, so that its "40" replaces a file's 40."""
+    result: dict[str, Any] = {}
+    for key, value in (*base.items(), *overrides.items()):
+        if isinstance(value, Mapping):
+            earlier = result.get(str(key))
+            value = merged(earlier if isinstance(earlier, Mapping) else {}, value)
+        result[str(key)] = value
     return result
 
 

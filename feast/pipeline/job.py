@@ -30,7 +30,8 @@ def main() -> None:
         parser.add_argument(name, type=kind)
     job = parser.parse_args()
     # The other ranks wait for the leader to save; then they are killed.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL if leads() else signal.SIG_IGN)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL if leads() else signal.SIG_IGN)
     # Huge pages for large tensors save PyTorch about a tenth of a CPU step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     logging.basicConfig(format="%(message)s")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
 
-from feast.config.load import resolve_configs
+from feast.config.load import merged, read_yaml, resolve_configs
 from feast.pipeline.claims import record_claim
 from feast.pipeline.faults import exit_on_fault
 from feast.pipeline.plan import Plan, Surveys, make_plan, plan_submission
@@ -40,8 +40,8 @@ _DEFAULT_RATE_LIMIT = (100, 1)  # jobs, in so many seconds
 _PYTHON = shlex.quote(sys.executable).replace("{", "{{").replace("}", "}}") + " -P"
 # Snakemake deletes a job's log before each attempt, so a second file keeps them all.
 _LOGGED = " 2>&1 | tee -a -- {log:q} {log:q}.all"
-# The shell and tee sit out a termination signal, so that the job has time to save a checkpoint.
-JOB = f"trap '' TERM; {_PYTHON} -m feast.pipeline.job {{params.step}} {{wildcards.key}} {{threads}}"
+# The shell and tee sit out a termination signal or Ctrl-C, so that the job has time to save a checkpoint.
+JOB = f"trap '' TERM INT; {_PYTHON} -m feast.pipeline.job {{params.step}} {{wildcards.key}} {{threads}}"
 JOB += " {params.srun} -- {output:q}" + _LOGGED
 POOL_FOLDS = _PYTHON + " -m feast.evaluation.folds {output:q} {input:q}" + _LOGGED
 TABULATE = _PYTHON + " -m feast.report.ablations {params.studies:q}"
@@ -56,11 +56,11 @@ class Session:
     @exit_on_fault()
     def __init__(self, workflow: Any, written: Mapping[str, Any]) -> None:
         self._workflow = workflow
-        self._written = written
+        self._written = {} if workflow.remote_exec else _as_written(workflow, written)
         self._frozen: dict[int, Path] = {}
         self._jobs: dict[tuple[str, str], Step] = {}
         self._surveys = Surveys()
-        configs = [] if workflow.remote_exec else resolve_configs(written)
+        configs = [] if workflow.remote_exec else resolve_configs(self._written)
         plans = [make_plan(config, self._surveys) for config in configs]
         self._runs = [(plan, self._adopt(plan_steps(plan))) for plan in plans]
         self._steps = [step for _, steps in self._runs for step in steps]
@@ -225,6 +225,13 @@ class Session:
         forced = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
         target = "preprocess" if name in STAGES else name.removesuffix("_tta")
         return asked.forceall or not forced.isdisjoint((name, f"{name}_job", target))
+
+
+def _as_written(workflow: Any, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Snakemake passes over a repeated key, and lets a file's number outlast the command line's text."""
+    for file in workflow.configfiles:
+        read_yaml(Path(file))
+    return merged(config, workflow.config_settings.overwrite_config)
 
 
 def _outputs(steps: Iterable[Step]) -> list[str]:

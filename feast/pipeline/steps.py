@@ -6,6 +6,7 @@ from pathlib import Path
 
 from feast.pipeline.plan import Plan, needed_stages
 from preprocess.cache.keys import key_of
+from preprocess.files import point_link
 from preprocess.stages.catalogue import STAGES
 from preprocess.stages.shards import Shard
 
@@ -17,6 +18,7 @@ RUN_OUTPUTS = {
 }
 STATE = Path(".snakemake/feast-mamba")
 LAST_CONFIG = STATE / "last-config.json"
+_DONE = STATE / "done"
 _SHARDS_PER_JOB, _FRAMES_PER_JOB = 16, 2048
 
 
@@ -33,11 +35,11 @@ class Step:
 
     @property
     def fills_cache(self) -> bool:
-        return self.output.is_relative_to(STATE)
+        return self.output.parent == _DONE
 
 
 def plan_steps(plan: Plan) -> list[Step]:
-    stages, run = _stage_steps(plan), plan.run_folder
+    stages, run = _stage_steps(plan), _run_folder(plan)
     cached, fetched = needed(stages), []
     if plan.encoder and plan.encoder.fetched and plan.encoder.weights:
         fetched = [_cache_step("fetch_encoder", plan.encoder.key, plan, [plan.encoder.weights], [])]
@@ -54,13 +56,23 @@ def plan_steps(plan: Plan) -> list[Step]:
 def submission_steps(test_plan: Plan, train: Step) -> list[Step]:
     stages = needed(_stage_steps(test_plan))
     key = key_of(test_plan.run_key, [step.key for step in stages], test_plan.config.evaluate.tta)
-    archive = test_plan.run_folder / f"submission-{key}.zip"
+    archive = _run_folder(test_plan) / f"submission-{key}.zip"
     return [*stages, Step("submission", key, test_plan, archive, [], [train, *stages])]
 
 
 def needed(steps: Iterable[Step]) -> list[Step]:
     """The steps of the stages that their model reads."""
     return [step for step in steps if step.name in needed_stages(step.plan.config)]
+
+
+def _run_folder(plan: Plan) -> Path:
+    """Snakemake takes braces in a path for a wildcard and has no escape, so it reaches such a root by a link."""
+    root = plan.config.results.root
+    if not set("{}") & set(str(root)):
+        return plan.run_folder
+    root.mkdir(parents=True, exist_ok=True)
+    point_link(link := STATE / f"results-{key_of(str(root))}", root)
+    return link / plan.run_folder.name
 
 
 def _stage_steps(plan: Plan) -> list[Step]:
@@ -87,7 +99,7 @@ def _parts(shards: list[Shard]) -> list[list[Shard]]:
 
 def _cache_step(name: str, key: str, plan: Plan, stands_for: list[Path], reads: list[Step]) -> Step:
     # Snakemake deletes a job's output as it starts, so that file must not lie in a cache that others share.
-    return Step(name, key, plan, STATE / "done" / f"{name}-{key}", stands_for, reads)
+    return Step(name, key, plan, _DONE / f"{name}-{key}", stands_for, reads)
 
 
 def cross_validations(plans: Iterable[Plan]) -> dict[Path, list[Path]]:
@@ -103,8 +115,8 @@ def cross_validations(plans: Iterable[Plan]) -> dict[Path, list[Path]]:
         config = folds[0].config
         if len(folds) == config.source.folds:
             name = f"{config.preset}-{key_of([plan.run_key for plan in folds])}-folds"
-            pooled[config.results.root / name / "metrics.json"] = [
-                plan.run_folder / "metrics.json" for plan in folds
+            pooled[_run_folder(folds[0]).with_name(name) / "metrics.json"] = [
+                _run_folder(plan) / "metrics.json" for plan in folds
             ]
     return pooled
 

@@ -1,4 +1,4 @@
-"""A time limit or pre-emption announces itself with SIGTERM, some seconds before the kill."""
+"""A time limit or pre-emption announces itself with SIGTERM, some seconds before the kill. Ctrl-C is alike."""
 
 import signal
 from collections.abc import Iterator
@@ -39,8 +39,10 @@ class StopRequest:
 @contextmanager
 def stop_requests(*, listening: bool) -> Iterator[StopRequest]:
     request = StopRequest()
-    before = signal.signal(signal.SIGTERM, request.make if listening else signal.SIG_IGN)
+    handler = request.make if listening else signal.SIG_IGN
+    before = {number: signal.signal(number, handler) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         yield request
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, earlier in before.items():
+            signal.signal(number, earlier)

@@ -63,3 +63,12 @@ def test_inspect_says_why_a_stage_would_run(folder):
     }
     write_frame(folder / "raw", "01/000000", *street(9))
     assert "raw files of shard 01-000000" in reasons()["ingest"][0]
+
+
+def test_gc_spares_a_project_that_moved_until_told_that_it_is_deleted(folder, two_configs, monkeypatch):
+    earlier, present = two_configs
+    (folder / "elsewhere").rename(folder / "moved")
+    assert unused_entries([present]) == []
+    assert unused_entries([present], [folder / "elsewhere"]) == sorted(earlier.stage_paths("neighbors"))
+    monkeypatch.chdir(folder / "moved")  # it knows that it has no such run
+    assert unused_entries([present]) == sorted(earlier.stage_paths("neighbors"))
