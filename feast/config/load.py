@@ -17,6 +17,15 @@ from preprocess.settings import Settings
 from preprocess.yaml_text import parse_yaml
 
 WORKFLOW = Path(str(files("feast_workflow")))
+# Scans with ids of their own are read as a folder, without the settings that count SemanticKITTI's classes.
+_OWN_SCANS = {
+    "dataset": {"name": "folder", "kind": "scan"},
+    "loss": {"class_weights": None},
+    "augment": {"kerb": 0, "paste": 0}
+    | dict.fromkeys(("polarmix_classes", "ground_classes", "kerb_classes", "paste_kinds"), ()),
+}
+_SHAPE_FOR_ANY_TASK = {"name", "size", "prompts", "coordinate_embedding", "serialization"}
+_NOT_INHERITED = {"camera", "image_resize", "drop_path"}  # these suit the data, not the weights
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -46,7 +55,7 @@ def resolve_configs(written: Mapping[str, Any], *, seeds: int = 1) -> list[Confi
     written = {key: value for key, value in written.items() if value is not None or key == "preset"}
     configs: list[Config] = []
     for preset in _one_or_many("preset", written["preset"]):
-        values = merged(_preset_values(str(preset)), {**written, "preset": preset})
+        values = merged(_defaults(str(preset), written), {**written, "preset": preset})
         variants = [values]
         for section, key in (("train", "seed"), ("dataset", "fold")):
             if isinstance(values.get(section), Mapping) and key in values[section]:
@@ -107,6 +116,35 @@ def _one_or_many(key: str, value: Any) -> list[Any]:
     if value == []:
         raise InputError(f"{key} is an empty list. Give it at least one value.")
     return value if isinstance(value, list) else [value]
+
+
+def _defaults(preset: str, written: Mapping[str, Any]) -> dict[str, Any]:
+    """The preset's values, as far as they suit the user's own classes and the run to fine-tune."""
+    values = _preset_values(preset)
+    if values["dataset"]["name"] == "semantickitti" and _written(written, "dataset", "classes"):
+        values = merged(values, _OWN_SCANS)
+    if start := _written(written, "train", "init_from"):
+        values = merged(values, _shape_of(Path(str(start)).expanduser(), validate({**values, "preset": preset})))
+    return values
+
+
+def _written(written: Mapping[str, Any], section: str, key: str) -> Any:
+    value = written[section].get(key) if isinstance(written.get(section), Mapping) else None
+    return None if value == "null" else value
+
+
+def _shape_of(run: Path, preset: Config) -> dict[str, Any]:
+    """The settings that a run's weights were made for."""
+    start = read_run_config(run)
+    if type(start.model) is not type(preset.model):
+        raise InputError(
+            f"train.init_from: {run} is a {start.model.name} model, and {preset.preset} trains "
+            f"{preset.model.name}. Choose a preset of the same model."
+        )
+    if start.source.task != preset.source.task:
+        return {"model": start.model.model_dump(mode="json", include=_SHAPE_FOR_ANY_TASK)}
+    sections = start.model_dump(mode="json", include={"voxelize", "neighbors"})
+    return sections | {"model": start.model.model_dump(mode="json", exclude=_NOT_INHERITED)}
 
 
 def _preset_values(name: str) -> dict[str, Any]:

@@ -126,11 +126,7 @@ def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
     surveys = surveys or Surveys()
     config = surveys.completed(config)
     if start := config.train.init_from:
-        if start.name == "latest" and start.is_symlink():
-            raise InputError(
-                f"train.init_from: {start} moves to each new run. Name {start.resolve()} instead."
-            )
-        read_run_config(start)
+        _check_start(start, config)
     encoder = locate_encoder(config)
     data = _plan_data(config, surveys.survey(config, ("train", "val")))
     source = _MODEL_SOURCE if config.model.name == "feast" else _MODEL_SOURCE + _PCM_SOURCE
@@ -144,6 +140,7 @@ def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
         config.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from"}),
         start and content_digest(read_raw(start / "model.safetensors")),
         config.ops.precision,
+        config.evaluate.max_points,  # it changes the scores, and so the epoch that is kept
         data["splits"],
         [_stage_key(data["shards"], stage) for stage in needed_stages(config)],
         source_digest(path for pattern in source for path in _PACKAGE.glob(pattern)),
@@ -171,6 +168,18 @@ def plan_submission(plan: Plan) -> Plan:
 
 def needed_stages(config: Config) -> list[str]:
     return [stage.name for stage in with_sources(STAGES[name] for name in config.model_stages)]
+
+
+def _check_start(start: Path, config: Config) -> None:
+    if start.name == "latest" and start.is_symlink():
+        raise InputError(f"train.init_from: {start} moves to each new run. Name {start.resolve()} instead.")
+    before = read_run_config(start).model
+    for key in ("name", "size", "widths"):
+        if (theirs := getattr(before, key, None)) != getattr(config.model, key, None):
+            raise InputError(
+                f"train.init_from: {start} has model.{key}: {theirs}, and its weights fit no other. "
+                f"Remove model.{key} from the config."
+            )
 
 
 def _warn_of_overlap(survey: Survey) -> None:

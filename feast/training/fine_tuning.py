@@ -8,30 +8,30 @@ from torch import Tensor
 from feast.models.blueprint import Blueprint
 from feast.models.catalogue import Network, build_network
 from feast.training.checkpoints import read_weights
-from preprocess.errors import InputError
+from preprocess.formats.columns import canonical_names
 
 _log = logging.getLogger(__name__)
 
 
 def start_from(path: Path, model: Network, blueprint: Blueprint) -> None:
-    """Layers that depend on the classes or the input features start afresh if those differ."""
+    """Layers that depend on the classes or the input features start afresh if those differ.
+
+    So do the few that a changed setting, such as the camera, gives another shape.
+    """
     before, weights = read_weights(path)
     own = model.state_dict()
     fresh = set()
     if before.classes != blueprint.classes:
         fresh |= _depending_on(blueprint, own, classes=(*blueprint.classes, "another"))
-    if before.features != blueprint.features:
+    if canonical_names(before.features, path) != list(blueprint.features):
         fresh |= _depending_on(blueprint, own, features=(*blueprint.features, "another"))
     if before.task != blueprint.task or before.categories != blueprint.categories:
         fresh |= {name for name in own if name.startswith("head.")}
-    taken = {name: weights[name] for name in own if name in weights and name not in fresh}
-    misfits = [name for name, value in taken.items() if value.shape != own[name].shape]
-    if misfits or before.model.name != blueprint.model.name:
-        fault = f"its {misfits[0]} has another shape" if misfits else f"it is a {before.model.name} model"
-        raise InputError(
-            f"train.init_from: {path} does not fit, since {fault}. Set model, voxelize.levels "
-            f"and neighbors.k as in {path.with_name('config.yaml')}."
-        )
+    taken = {
+        name: value
+        for name, value in weights.items()
+        if name in own and name not in fresh and value.shape == own[name].shape
+    }
     model.load_state_dict(taken, strict=False)
     new = sorted({name.rpartition(".")[0] for name in own if name not in taken})
     _log.info(

@@ -1,13 +1,16 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
 
+from feast.config.load import read_run_config
 from feast.models.catalogue import build_network
 from feast.training.checkpoints import read_weights
 from feast.training.fine_tuning import start_from
 from feast.training.trainer import blueprint_of, new_model, train
 from preprocess.errors import InputError
+from tests.datasets.writers.folder import write_folder
 from tests.tiny import built, plan_of, settings
 
 
@@ -41,7 +44,26 @@ def test_other_classes_get_a_new_head_and_keep_the_rest(finished, classes):
 def test_a_mistyped_path_or_another_shape_is_an_error(folder, finished):
     with pytest.raises(InputError, match="is not a finished run"):
         plan_of(settings(folder, train={"init_from": str(folder / "reslts")}))
-    with pytest.raises(InputError, match=r"does not fit.*neighbors\.k"):
-        new_model(
-            plan_of(settings(folder, train={"init_from": str(finished.run_folder)}, neighbors={"k": 5}))
-        )
+    start = {"init_from": str(finished.run_folder)}
+    with pytest.raises(InputError, match=r"has model\.size: small.*Remove model\.size"):
+        plan_of(settings(folder, train=start, model={"size": "base"}))
+    with pytest.raises(InputError, match="Choose a preset of the same model"):
+        plan_of({"preset": "folder-pcm", "train": start})
+
+
+def test_the_docs_snippet_takes_the_shape_voxels_and_input_layers_of_a_stored_run(tmp_path):
+    run = Path(__file__).parents[1] / "stored/format-1/run"  # it calls its intensity `remission`
+    write_folder(tmp_path / "raw", 400)
+    written = {"preset": "folder-feast", "dataset": {"root": tmp_path / "raw"}, "train": {"init_from": run}}
+    plan, before = plan_of(written | {"cache": {"root": tmp_path / "cache"}}), read_run_config(run)
+    assert (plan.config.voxelize, plan.config.model.size) == (before.voxelize, "small")
+    own, (_, weights) = new_model(plan).state_dict(), read_weights(run / "model.safetensors")
+    changed = {name for name, value in own.items() if not torch.equal(value, weights[name])}
+    assert changed == {"classify.weight", "classify.bias"}
+
+
+def test_a_run_with_a_camera_starts_one_without(folder, finished):
+    plan = plan_of(settings(folder, train={"init_from": str(finished.run_folder)}, model={"camera": False}))
+    own, (_, weights) = new_model(plan).state_dict(), read_weights(finished.run_folder / "model.safetensors")
+    changed = [name for name, value in own.items() if not torch.equal(value, weights[name])]
+    assert len(changed) == 1 and changed[0].startswith("to_points.")

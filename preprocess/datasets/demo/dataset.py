@@ -20,7 +20,7 @@ class DemoStreets(Dataset):
     """A street's number is its seed, so any number names a street."""
 
     class_map = ClassMap({name: CLASS_MAP.ids[name] for name in _CLASSES}, CLASS_MAP.ignored_ids)
-    features = ("remission",)
+    features = ("intensity",)
     simulated = True
 
     def survey(self, splits: Sequence[str], *, needs_images: bool) -> Survey:

@@ -60,7 +60,7 @@ def tidy_member(member: str) -> str:
 
 class SemanticKitti(Dataset):
     class_map = CLASS_MAP
-    features = ("remission",)
+    features = ("intensity",)
     has_submission = True
 
     @property
