@@ -1,0 +1,111 @@
+"""The first step: a point file in metres with z up, and which of its points count."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from preprocess.arrays import Array, Bool, Float64, Int32
+from preprocess.datasets.base import NORMAL
+from preprocess.formats.point_file import LABEL, PointFile
+from preprocess.intake.coordinates import in_metres, turn_up
+from preprocess.intake.options import Options
+
+ASPRS_NOISE = (7, 18)  # low and high
+
+
+class SetAside(NamedTuple):
+    """Withheld points, noise and ignored classes keep their label in the file, and no network sees them."""
+
+    not_noise: tuple[int, ...] = ()  # those of LAS's ids for noise that the user has given to a class
+    ignored: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class MetricCloud:
+    """Arrays are in the file's point order."""
+
+    file: PointFile
+    xyz: Array  # [N, 3] float32 or float64
+    turn: Float64  # [3, 3] from the file's axes to these, for row vectors
+    aside: Bool  # [N] withheld, noise or of an ignored class
+    rows: Int32  # of the others, where they are finite
+    unit_known: bool
+    projected: bool  # from another CRS, so that no calibration fits it
+    rounding: float  # metres between the values that float32 can hold here; 0 for a wider type
+    stated_sensor: Float64 | None  # where the file says that it is
+    given_sensor: Float64 | None  # and where the user does
+
+    @property
+    def path(self) -> Path:
+        return self.file.path
+
+    def field(self, name: str) -> Array | None:
+        """Normals turn with the cloud."""
+        fields = self.file.fields
+        if name in NORMAL and all(one in fields for one in NORMAL):
+            column = self.turn[:, NORMAL.index(name)]
+            axis = int(np.abs(column).argmax())
+            return fields[NORMAL[axis]] if column[axis] > 0 else -fields[NORMAL[axis]]
+        return fields[name] if name in fields and name != LABEL else None
+
+
+def metric_cloud(file: PointFile, options: Options, set_aside: SetAside) -> MetricCloud:
+    xyz, unit_known, scale = in_metres(file.xyz, file.stated, options, file.path)
+    # In a CRS of the Earth, up is known.
+    turn = turn_up(options.up if options.up and scale is not None else "z")
+    if not np.array_equal(turn, np.eye(3)):
+        xyz = xyz[:, np.abs(turn).argmax(axis=0)] * turn.sum(axis=0).astype(xyz.dtype)
+    aside = _set_aside(file, set_aside)
+    rows = np.flatnonzero(np.isfinite(xyz).all(axis=1) & ~aside).astype(np.int32)
+
+    def converted(point: tuple[float, float, float] | None) -> Float64 | None:
+        return None if point is None or scale is None else (point * scale) @ turn
+
+    return MetricCloud(
+        file,
+        xyz,
+        turn,
+        aside,
+        rows,
+        unit_known,
+        projected=scale is None,
+        rounding=_rounding(file.xyz, rows, scale),
+        stated_sensor=converted(file.stated.sensor),
+        given_sensor=converted(options.sensor),
+    )
+
+
+def own_ids(file: PointFile) -> Array | None:
+    """The labels that a file certainly holds."""
+    return None if file.guessed_names else file.fields.get(LABEL)
+
+
+def withheld(file: PointFile) -> Bool:
+    return np.zeros(len(file.xyz), bool) if file.withheld is None else file.withheld
+
+
+def noise(file: PointFile, ids: SetAside) -> Bool:
+    if file.asprs_classes is None:
+        return np.zeros(len(file.xyz), bool)
+    return np.isin(file.asprs_classes, ASPRS_NOISE) & ~np.isin(file.fields[LABEL], ids.not_noise)
+
+
+def _set_aside(file: PointFile, ids: SetAside) -> Bool:
+    aside = withheld(file) | noise(file, ids)
+    if not ids.ignored or (labels := own_ids(file)) is None:
+        return aside
+    ignored = np.isin(labels, ids.ignored)
+    # Outside LAS, where an id has no fixed meaning, one that is everywhere only holds the label's place.
+    return aside if ignored.all() and file.asprs_classes is None else aside | ignored
+
+
+def _rounding(stored: Array, rows: Int32, scale: Float64 | None) -> float:
+    if stored.dtype != np.float32 or not len(rows):
+        return 0.0
+    steps = np.spacing(np.median(np.abs(stored[rows[:: len(rows) // 1000 + 1]]), axis=0))
+    metres_in_a_degree = 111_000
+    return float(
+        (steps * np.abs([metres_in_a_degree, metres_in_a_degree, 1] if scale is None else scale)).max()
+    )

@@ -1,0 +1,83 @@
+"""A profile sums up one cloud, and a fingerprint the clouds that a run was trained on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from pydantic import BaseModel
+
+from preprocess.datasets.base import Kind
+from preprocess.intake.cloud import MetricCloud
+from preprocess.intake.features import Feature, trained_features
+from preprocess.intake.geometry import Axis, Sizes, measure_geometry
+from preprocess.intake.options import Options
+from preprocess.intake.sample import draw_sample, sample_rows
+from preprocess.intake.sensor import Point, Viewpoint, find_viewpoint, sensor_spans
+from preprocess.intake.span import Span
+from preprocess.intake.values import Values, groups_of, is_blank, measure_values
+
+_VALUES_SAMPLED = 2**18
+
+
+class Profile(BaseModel):
+    points: int
+    unit_known: bool
+    rounding: float
+    values: dict[str, Values]  # of the fields that are there and are not blank
+    given_sensor: Point | None
+    # A cloud of very few points has none of the rest.
+    middle: Point | None = None
+    sizes: Sizes | None = None
+    axes: dict[str, Axis] = {}
+    viewpoint: Viewpoint | None = None  # of a scan
+
+
+class Fingerprint(BaseModel):
+    kind: Kind
+    clouds: int = 0  # that were measured
+    geometry: dict[str, Span] = {}  # in metres, or as shares of the points: see Sizes, Axis and sensor_spans
+    features: dict[str, Feature]
+    classes: dict[str, float] = {}  # shares of the labelled points
+
+
+def profile_of(cloud: MetricCloud, names: Iterable[str], kind: Kind) -> Profile:
+    profile = Profile(
+        points=len(cloud.rows),
+        unit_known=cloud.unit_known,
+        rounding=cloud.rounding,
+        values=_field_values(cloud, names),
+        given_sensor=None if cloud.given_sensor is None else tuple(cloud.given_sensor.tolist()),
+    )
+    if not (sample := draw_sample(cloud.xyz, cloud.rows)):
+        return profile
+    profile.middle = tuple(sample.middle.tolist())
+    profile.sizes, profile.axes = measure_geometry(sample)
+    if kind == "scan":
+        profile.viewpoint = find_viewpoint(sample, cloud.stated_sensor)
+    return profile
+
+
+def fingerprint_of(
+    profiles: Sequence[Profile], kind: Kind, names: Sequence[str], counts: Mapping[str, int], options: Options
+) -> Fingerprint:
+    """`counts` are the points of each class."""
+    rows = [one.sizes._asdict() | one.axes["z"]._asdict() for one in profiles if one.sizes]
+    geometry = {name: Span.of(row[name] for row in rows) for name in (rows[0] if rows else ())}
+    return Fingerprint(
+        kind=kind,
+        clouds=len(profiles),
+        geometry=geometry | sensor_spans([one.viewpoint for one in profiles if one.viewpoint]),
+        features=trained_features([one.values for one in profiles], names, options),
+        classes={name: count / max(sum(counts.values()), 1) for name, count in counts.items()},
+    )
+
+
+def _field_values(cloud: MetricCloud, names: Iterable[str]) -> dict[str, Values]:
+    sampled, found = sample_rows(cloud.xyz, cloud.rows, _VALUES_SAMPLED), dict[str, Values]()
+    for group in groups_of(names):
+        channels = []
+        for name in group:
+            if (values := cloud.field(name)) is not None:
+                channels.append(measure_values(values[cloud.rows], values[sampled]))
+        measured = [one for one in channels if one]
+        if len(measured) == len(group) and not is_blank(group, measured, len(cloud.rows)):
+            found |= zip(group, measured, strict=True)
+    return found
