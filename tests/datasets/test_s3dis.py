@@ -87,7 +87,7 @@ def test_image_settings(folder):
     assert two.identity != none.identity
 
 
-def test_known_stray_bytes_and_odd_names(folder):
+def test_known_stray_bytes_and_odd_names(folder, caplog):
     objects = folder / OFFICE / "Annotations"
     (objects / "stairs_1.txt").write_bytes(b"2 3 1 185\x10187 182\r\n2 3 1 103.0\x100000 4.0 5.0\r\n")
     (objects / "Icon").touch()
@@ -95,6 +95,9 @@ def test_known_stray_bytes_and_odd_names(folder):
     np.testing.assert_allclose(
         capture.points[capture.classes == 12, 3:6] * 255, [[185, 187, 182], [103, 4, 5]]
     )
+    path = objects / "stairs_1.txt"
+    assert f"{path}, line 1: '2 3 1 185\\x10187 182' is read as '2 3 1 185 187 182'." in caplog.messages
+    assert f"{path}, line 2: " in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """The text files of an S3DIS room: one for each object, and its area's alignment angles."""
 
+import logging
 import re
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from preprocess.cache.inventory import read_raw
 from preprocess.errors import InputError
 from preprocess.formats.text_table import read_table
 
+_log = logging.getLogger(__name__)
 CLASSES = (
     *("ceiling", "floor", "wall", "beam", "column", "window", "door"),
     *("table", "chair", "sofa", "bookcase", "board", "clutter"),
@@ -34,7 +37,7 @@ def read_objects(digests: Mapping[Path, str]) -> tuple[Float32, Array]:
     """Rows [N, 6] of x, y, z and colour in [0, 1], and int16 classes [N], by the files' names."""
     paths, tables = sorted(digests), []
     for path in paths:
-        table = read_table(_mended(read_raw(path, digests[path])), path, _COLUMNS)
+        table = read_table(_mended(read_raw(path, digests[path]), path), path, _COLUMNS)
         if ((table[:, 3:] < 0) | (table[:, 3:] > 255)).any() or (np.abs(table[:, :3]) > _FARTHEST).any():
             raise InputError(f"{path} is not x y z in metres and r g b up to 255. Download it again.")
         table[:, 3:] /= 255
@@ -61,14 +64,21 @@ def turn_about_middle(xyz: Float32, degrees: float) -> Float64:
     return turn
 
 
-def _mended(content: bytes) -> bytes:
+def _mended(content: bytes, path: Path) -> bytes:
     """The download has stray bytes in place of a space or a fraction's zero. Other damage must fail."""
     if not content.translate(None, _TEXT):
         return content
-    lines = content.split(b"\n")
+    lines = content.removeprefix(BOM_UTF8).splitlines()
     for number, line in enumerate(lines):
         if _STRAY.search(line):
             mended = _STRAY_BETWEEN_NUMBERS.sub(b" ", _STRAY_AMONG_ZEROS.sub(rb"\g<1>0", line))
-            if len(mended.split()) == _COLUMNS:
+            if len(mended.split()) == _COLUMNS and not _STRAY.search(mended):
+                _log.warning(
+                    "%s, line %d: %a is read as %a.",
+                    path,
+                    number + 1,
+                    line.decode("latin-1"),
+                    mended.decode(),
+                )
                 lines[number] = mended
     return b"\n".join(lines)
