@@ -1,108 +1,88 @@
-"""LAS and LAZ, read and rewritten block by block."""
+"""LAS and LAZ, read block by block."""
 
-import logging
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from copy import deepcopy
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from preprocess.arrays import Array
+from preprocess.arrays import Array, Float64
 from preprocess.datasets.base import COLOUR
-from preprocess.formats.columns import INTENSITY, canonical_fields, label_column
-from preprocess.formats.point_file import BLOCK, LABEL, PointFile, blocks, check_count, damaged
+from preprocess.formats.columns import INTENSITY, NIR, RETURNS, SKIPPED, XYZ, canonical_names, numbered
+from preprocess.formats.las_crs import stated_by_las
+from preprocess.formats.las_dimensions import Dimension, read_dimensions
+from preprocess.formats.las_layout import Layout, point_blocks, read_layout
+from preprocess.formats.las_writer import save_las
+from preprocess.formats.point_file import LABEL, PointFile, copy_of
 
-if TYPE_CHECKING:
-    from laspy import LasHeader, LasReader
+_AXES, _CLASSIFICATION, _WITHHELD = ("X", "Y", "Z"), "classification", "withheld"
+_USUAL = (INTENSITY, *COLOUR, NIR, *RETURNS, _CLASSIFICATION, _WITHHELD)
 
-_log = logging.getLogger(__name__)
-_CLASSIFICATION = "classification"
-_FIELDS = (INTENSITY, *COLOUR, "return_number", "number_of_returns", _CLASSIFICATION)
-_HORIZONTAL_KEY, _VERTICAL_KEY = 3076, 4099  # GeoTIFF's keys for units
-_METRES_IN = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}  # the metre, the foot and the US survey foot
+
+class _Fields(Mapping[str, Array]):
+    """A dimension that was not decoded with the coordinates is read when it is first asked for."""
+
+    def __init__(self, layout: Layout, named: dict[str, Dimension], decoded: dict[Dimension, Array]) -> None:
+        self._layout, self._named, self._decoded = layout, named, decoded
+
+    def __getitem__(self, name: str) -> Array:
+        dimension = self._named[name]
+        if dimension not in self._decoded:
+            self._decoded |= _decode(self._layout, [dimension])[1]
+        return self._decoded[dimension]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._named
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._named)
+
+    def __len__(self) -> int:
+        return len(self._named)
 
 
 def read_las(path: Path) -> PointFile:
-    with _opened(path) as reader:
-        header, count = reader.header, reader.header.point_count
-        check_count(count, path)
-        form = header.point_format
-        if not header.are_points_compressed and (
-            path.stat().st_size < header.offset_to_point_data + count * form.size
-        ):
-            raise damaged(path, "LAS")
-        names = [name for name in _FIELDS if name in form.dimension_names]
-        names += [extra.name for extra in form.extra_dimensions if extra.num_elements == 1]
-        xyz, columns = np.empty((count, 3)), {}
-        for rows, points in zip(blocks(count), reader.chunk_iterator(BLOCK), strict=True):
-            xyz[rows] = np.column_stack([points.x, points.y, points.z])
-            for name in names:
-                values = np.asarray(points[name])
-                if name not in columns:
-                    columns[name] = np.empty(count, values.dtype)
-                columns[name][rows] = values
-    if (units := _metres_per_unit(header)) != [1, 1, 1]:
-        _log.warning("%s is not in metres: it is converted on reading, and outputs keep its units.", path)
-        xyz *= units
-    column = label_column(names, path)
-    assert column is not None
+    layout = read_layout(path)
+    dimensions = read_dimensions(layout)
+    standard = {name: one for name, one in dimensions.standard.items() if name not in _AXES}
+    extra = dimensions.extra
+    meaning = {one: canonical_names([one.name], path)[0] for one in (*standard.values(), *extra)}
+    rivals = {one: [other for other in extra if meaning[other] == meaning[one]] for one in standard.values()}
+    wanted = [one for name, one in standard.items() if name in _USUAL or rivals[one]]
+    xyz, decoded = _decode(layout, wanted + extra, [dimensions.standard[axis] for axis in _AXES])
+    # The format forces its own dimensions on a file. One that nobody filled gives way to its namesake.
+    kept = [
+        one
+        for one, others in rivals.items()
+        if all(_is_blank(decoded[other]) for other in others) or not _is_blank(decoded[one])
+    ] + extra
+    names = canonical_names(numbered([*XYZ, *(one.name for one in kept)]), path)[len(XYZ) :]
+    named = {name: one for name, one in zip(names, kept, strict=True) if name not in SKIPPED}
     return PointFile(
-        path, xyz, canonical_fields(columns, path), path.name, partial(_save, path, names[column])
+        path,
+        xyz,
+        _Fields(layout, named, decoded),
+        path.name,
+        partial(save_las, layout, dimensions, named[LABEL]) if layout.count else copy_of(path),
+        stated_by_las(layout),
+        decoded[standard[_WITHHELD]].view(np.bool_),
+        decoded[standard[_CLASSIFICATION]],
     )
 
 
-def _save(path: Path, field: str, labels: Array, draft: Path) -> None:
-    import laspy
-
-    with _opened(path) as reader:
-        header = deepcopy(reader.header)
-        if header.point_count != len(labels):
-            raise damaged(path, "LAS")
-        if labels.max() > header.point_format.dimension_by_name(field).max:
-            if field != _CLASSIFICATION:
-                header.remove_extra_dims([field])
-            field = LABEL
-            header.add_extra_dims([laspy.ExtraBytesParams(LABEL, "u2")])
-        # A cloud-optimised file's index would no longer fit its points.
-        header.vlrs = [record for record in header.vlrs if record.user_id != "copc"]
-        later = [record for record in header.evlrs or () if record.user_id != "copc"]
-        with laspy.open(draft, "w", header=header, do_compress=header.are_points_compressed) as writer:
-            for rows, points in zip(blocks(len(labels)), reader.chunk_iterator(BLOCK), strict=True):
-                labelled = laspy.ScaleAwarePointRecord.zeros(len(points), header=header)
-                for name in set(labelled.array.dtype.names) & set(points.array.dtype.names):
-                    labelled.array[name] = points.array[name]
-                labelled[field] = labels[rows]
-                writer.write_points(labelled)
-            if later:
-                writer.write_evlrs(laspy.vlrs.vlrlist.VLRList(later))
+def _decode(
+    layout: Layout, dimensions: Sequence[Dimension], axes: Sequence[Dimension] = ()
+) -> tuple[Float64, dict[Dimension, Array]]:
+    """Coordinates [N, len(axes)], and each dimension's values."""
+    xyz = np.empty((layout.count, len(axes)))
+    columns = {one: np.empty(layout.count, one.dtype) for one in dimensions}
+    for rows, records in point_blocks(layout):
+        for number, axis in enumerate(axes):
+            xyz[rows, number] = axis.stored(records) * layout.scales[number] + layout.offsets[number]
+        for one, column in columns.items():
+            column[rows] = one.stored(records)
+    return xyz, {one: one.meant(columns.pop(one)) for one in dimensions}
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator["LasReader"]:
-    import laspy
-    from lazrs import LazrsError
-
-    try:
-        with laspy.open(path) as reader:
-            yield reader
-    except (laspy.LaspyException, LazrsError, ValueError):
-        raise damaged(path, "LAS") from None
-
-
-def _metres_per_unit(header: "LasHeader") -> list[float]:
-    """For x, y and z. Heights without a unit of their own have that of x and y."""
-    units: dict[int, float] = {}
-    for record in [*header.vlrs, *(header.evlrs or ())]:
-        for key in getattr(record, "geo_keys", ()):
-            if key.value_offset in _METRES_IN:
-                units.setdefault(key.id, _METRES_IN[key.value_offset])
-        parts = re.split(r"VERT_?CR?S\[", str(getattr(record, "string", "")), maxsplit=1)
-        for key_id, part in zip((_HORIZONTAL_KEY, _VERTICAL_KEY), parts, strict=False):
-            if found := re.findall(r'UNIT\["[^"]*(?:f[eo]{2}t|met)[^"]*",\s*([\d.]+)', part, re.IGNORECASE):
-                units[key_id] = float(found[-1])
-    horizontal = units.get(_HORIZONTAL_KEY, 1.0)
-    return [horizontal, horizontal, units.get(_VERTICAL_KEY, horizontal)]
+def _is_blank(values: Array) -> bool:
+    return not len(values) or not np.fmin.reduce(values) < np.fmax.reduce(values)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from pathlib import PurePath
 
-TEXT_SUFFIXES = (".txt", ".csv", ".xyz", ".pts")
-CLOUD_SUFFIXES = (".bin", ".ply", ".pcd", ".las", ".laz", ".npy", *TEXT_SUFFIXES)
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".asc", ".pts", ".xyz", ".xyzi", ".xyzn", ".xyzrgb")
+CLOUD_SUFFIXES = (".bin", ".ply", ".pcd", ".las", ".laz", ".e57", ".npy", *TEXT_SUFFIXES)
 KITTI_LABELS, NUSCENES_LABELS = ".label", "_lidarseg.bin"
 LABEL_ENDINGS = (KITTI_LABELS, NUSCENES_LABELS, ".labels", ".labels.txt", ".labels.npy")
 CLASS_LIST, KITTI_CALIBRATION = "classes.txt", "calib.txt"

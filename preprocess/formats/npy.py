@@ -1,20 +1,18 @@
 """NumPy arrays: [N, C], or [N] with named fields."""
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.errors import InputError
-from preprocess.formats.columns import (
-    XYZ,
-    canonical_fields,
-    columns_of,
-    guess_names,
-    with_labels,
-    xyz_and_fields,
-)
-from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, damaged
+from preprocess.formats.columns import label_column
+from preprocess.formats.coordinates import split_columns
+from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, copy_of, damaged
+from preprocess.formats.records import NEW_LABEL, columns_of, holds
+from preprocess.formats.unnamed import given_names, guess_names
 
 
 def open_array(path: Path) -> Array:
@@ -25,33 +23,58 @@ def open_array(path: Path) -> Array:
         raise damaged(path, "plain .npy (numbers, without pickled objects)") from None
 
 
-def read_npy(path: Path) -> PointFile:
+def read_npy(path: Path, columns: Sequence[str] | None) -> PointFile:
     array = open_array(path)
-    named = array.dtype.names is not None
-    if array.ndim != (1 if named else 2) or array.dtype.kind not in "iufV":
+    names = array.dtype.names
+    if not names and array.shape[:1] == (0,):
+        return PointFile(path, np.empty((0, 3), np.float32), {}, path.name, copy_of(path))
+    if array.ndim != (1 if names else 2) or not (names or array.dtype.kind in "iuf"):
         raise InputError(
             f"{path} holds {array.dtype} {array.shape}. Save numbers, with a row for each point."
         )
     check_count(len(array), path)
-    if named:
-        xyz, fields = xyz_and_fields(columns_of(array), path)
+    if names:
+        xyz, fields, stated = split_columns(columns_of(array, names), path)
+        save = partial(_save_records, array, label_column(names, path)) if len(array) else copy_of(path)
+        return PointFile(path, xyz, fields, path.name, save, stated)
+    named = given_names(columns, array.shape[1], path) if columns else guess_names(array, path)
+    xyz, fields, stated = split_columns(list(zip(named, array.T, strict=True)), path)
+    save = partial(_save_table, array, label_column(named, path) if columns else None)
+    return PointFile(path, xyz, fields, path.name, save, stated, guessed_names=not columns)
+
+
+def _save_table(table: Array, column: int | None, labels: Array, draft: Path) -> None:
+    dtype = table.dtype if holds(table.dtype, labels.max()) else np.result_type(table, labels)
+    columns = list(table.T)
+    columns[slice(len(columns), None) if column is None else slice(column, column + 1)] = [labels]
+    by_column = np.isfortran(table)
+    if by_column:
+        parts = (one[rows] for one in columns for rows in blocks(len(table)))
     else:
-        xyz = array[:, :3].astype(np.result_type(np.float32, array), copy=False)
-        names = guess_names(array, path)[len(XYZ) :]
-        fields = canonical_fields(dict(zip(names, array.T[len(XYZ) :], strict=True)), path)
+        parts = (np.column_stack([one[rows] for one in columns]) for rows in blocks(len(table)))
+    _write(draft, dtype, (len(table), len(columns)), by_column, parts)
 
-    def save(labels: Array, draft: Path) -> None:
-        largest = labels.max()
-        with draft.open("wb") as file:
-            for rows in blocks(len(array)):
-                if named:
-                    block = with_labels(array[rows], labels[rows], largest, path)
-                else:
-                    block = np.column_stack([array[rows, : array.shape[1] - (LABEL in fields)], labels[rows]])
-                if not rows.start:
-                    descr, shape = np.lib.format.dtype_to_descr(block.dtype), (len(array), *block.shape[1:])
-                    header = {"descr": descr, "fortran_order": False, "shape": shape}
-                    np.lib.format.write_array_header_1_0(file, header)
-                file.write(block.tobytes())
 
-    return PointFile(path, xyz, fields, path.name, save)
+def _save_records(records: Array, column: int | None, labels: Array, draft: Path) -> None:
+    dtype, names = records.dtype, records.dtype.names or ()
+    label = LABEL if column is None else names[column]
+    if column is None or not holds(dtype[label], labels.max()):
+        dtype = np.dtype(list(({name: dtype[name] for name in names} | {label: NEW_LABEL}).items()))
+
+    def labelled(rows: slice) -> Array:
+        block = np.zeros(len(labels[rows]), dtype)
+        for name in dtype.names or ():
+            block[name] = labels[rows] if name == label else records[name][rows]
+        return block
+
+    _write(draft, dtype, records.shape, False, map(labelled, blocks(len(records))))
+
+
+def _write(
+    draft: Path, dtype: np.dtype, shape: tuple[int, ...], by_column: bool, parts: Iterator[Array]
+) -> None:
+    # The map only makes the header: on a full disk, writing through it would kill the process.
+    start = np.lib.format.open_memmap(draft, "w+", dtype, shape, by_column).offset
+    with draft.open("r+b") as file:
+        file.seek(start)
+        file.writelines(part.astype(dtype, copy=False).tobytes() for part in parts)

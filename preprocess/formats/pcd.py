@@ -1,81 +1,189 @@
 """The Point Cloud Library's PCD."""
 
-import io
 import re
 import struct
+from codecs import BOM_UTF8
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import lzf
 import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.datasets.base import COLOUR
-from preprocess.formats.columns import columns_of, label_column, with_labels, xyz_and_fields
-from preprocess.formats.point_file import LABEL, PointFile, check_count, damaged
-from preprocess.formats.text_rows import labelled_lines, read_records
+from preprocess.formats.columns import SKIPPED, label_column
+from preprocess.formats.coordinates import split_columns
+from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, copy_of, damaged
+from preprocess.formats.records import NEW_LABEL, columns_of, holds, spliced
+from preprocess.formats.text_numbers import as_declared, first_rows, read_numbers
+from preprocess.formats.text_rows import LINE, Dialect, appending, labelled_text, replacing
 
-if TYPE_CHECKING:
-    from pypcd4 import MetaData
+_TEXT, _BINARY, _COMPRESSED = "ascii", "binary", "binary_compressed"
+_SIZES = struct.Struct("<II")  # of compressed data, and of what it holds
+_PACKED_COLOUR = ("rgb", "rgba")
+_NEW_FIELD = {b"FIELDS": LABEL.encode(), b"SIZE": b"4", b"TYPE": b"U", b"COUNT": b"1"}
 
-_PADDING = "#"  # pypcd4 gives the fields called `_` random names that start so
+
+@dataclass(frozen=True)
+class _Header:
+    text: bytes
+    names: list[str]
+    dtype: np.dtype  # its fields are numbered, since names may repeat
+    points: int
+    encoding: str
+    sensor: tuple[float, float, float] | None
+
+    @property
+    def types(self) -> list[np.dtype]:
+        return [self.dtype[number] for number in range(len(self.names))]
+
+    @property
+    def cells(self) -> list[int]:
+        """Where each field starts in a row of text, and where the last ends."""
+        return list(accumulate((one.itemsize // one.base.itemsize for one in self.types), initial=0))
+
+    @property
+    def places(self) -> list[int]:
+        """The same, in bytes of a record."""
+        return list(accumulate((one.itemsize for one in self.types), initial=0))
 
 
 def read_pcd(path: Path) -> PointFile:
-    from pypcd4 import Encoding, MetaData, PointCloud
-
     content = path.read_bytes()
-    if not (data_line := re.search(rb"(?m)^DATA[ \t]+\w+[ \t]*\r?\n", content)):
-        raise damaged(path, "PCD")
-    start = data_line.end()
     try:
-        header = MetaData.parse_header(content[:start].decode("utf-8-sig").splitlines())
+        header = _parse_header(content)
         check_count(header.points, path)
-        is_text = header.data == Encoding.ASCII
-        # pypcd4 reads text only with single spaces, and its rounding wipes out packed colours.
-        if is_text:
-            records = read_records(content, start, header.build_dtype(), path)
-        else:
-            cloud = PointCloud.from_fileobj(io.BufferedReader(io.BytesIO(content)))
-            header, records = cloud.metadata, cloud.pc_data
-    except (ValueError, KeyError, IndexError, TypeError, RuntimeError, struct.error):
+        records, stop = _records(content, header, path)
+    except (ValueError, KeyError, IndexError, TypeError, struct.error):
         raise damaged(path, "PCD") from None
-    if len(records) != header.points:
-        raise damaged(path, "PCD")
-    column = label_column(records.dtype.names or (), path)
+    xyz, fields, stated = split_columns(_unpacked(records, header.names), path)
+    column = label_column(
+        ["" if one.shape else name for name, one in zip(header.names, header.types, strict=True)], path
+    )
 
     def save(labels: Array, draft: Path) -> None:
-        labelled = with_labels(records, labels, labels.max(), path)
-        new_header = _labelled_header(header, labelled.dtype, column)
+        fits = column is not None and holds(header.types[column], labels.max())
+        values = labels.astype(header.types[column] if column is not None and fits else NEW_LABEL)
         with draft.open("wb") as file:
-            file.writelines(re.findall(rb"(?m)^#.*\n", content[:start]))
-            if is_text:
-                file.write(new_header.compose_header().encode())
-                file.writelines(labelled_lines(content, start, labels, column))
-            else:
-                # Data that will not compress makes pypcd4 start again at byte 0.
-                body = io.BytesIO()
-                PointCloud(new_header, labelled).save(body, header.data)
-                file.write(body.getbuffer())
+            file.write(header.text if fits else _labelled_header(header, column))
+            file.writelines(_labelled_data(content, header, records, column, values))
+            file.write(memoryview(content)[stop:])
 
-    return PointFile(path, *xyz_and_fields(_unpacked(records), path), path.name, save)
+    stated = replace(stated, sensor=header.sensor)
+    return PointFile(path, xyz, fields, path.name, save if header.points else copy_of(path), stated)
 
 
-def _unpacked(records: Array) -> dict[str, Array]:
-    columns = {name: one for name, one in columns_of(records).items() if not name.startswith(_PADDING)}
-    for name in ("rgb", "rgba"):
-        if name in columns and columns[name].itemsize == 4:
-            packed = columns.pop(name).view(np.uint32)
-            columns |= {one: (packed >> 16 - 8 * n).astype(np.uint8) for n, one in enumerate(COLOUR)}
+def _parse_header(content: bytes) -> _Header:
+    last = re.search(rb"(?i)[\r\n][ \t]*DATA[ \t]+(?:ascii[ \t]*\r(?!\n)|\w+[ \t]*(?:\r?\n|\Z))", content)
+    text = content[: last.end() if last else 0]
+    lines = [line.split() for line in text.decode("utf-8-sig", errors="replace").splitlines()]
+    entries = {words[0].upper(): words[1:] for words in lines if words}
+    names = entries["FIELDS"]
+    kinds = zip(
+        entries["TYPE"], entries["SIZE"], entries.get("COUNT", ["1"] * len(names)), names, strict=True
+    )
+    dtype = np.dtype(
+        [
+            ("", f"<{'ifu'['IFU'.index(kind.upper())]}{int(size)}", () if count == "1" else int(count))
+            for kind, size, count, _ in kinds
+        ]
+    )
+    if "POINTS" in entries:
+        points = int(entries["POINTS"][0])
+    else:
+        points = int(entries["WIDTH"][0]) * int(entries.get("HEIGHT", "1")[0])
+    encoding = entries["DATA"][0].lower()
+    if points < 0 or not names or encoding not in (_TEXT, _BINARY, _COMPRESSED):
+        raise ValueError("not a header")
+    x, y, z = map(float, entries.get("VIEWPOINT", "000")[:3])
+    is_stated = any((x, y, z)) and np.isfinite([x, y, z]).all()
+    return _Header(text, names, dtype, points, encoding, (x, y, z) if is_stated else None)
+
+
+def _records(content: bytes, header: _Header, path: Path) -> tuple[Array, int]:
+    """The points, and where their data ends: PCL pads its files."""
+    start, size = len(header.text), header.points * header.dtype.itemsize
+    if header.encoding == _TEXT:
+        return _text_records(content, header, path), len(content)
+    if header.encoding == _BINARY or not size:
+        return np.frombuffer(content, header.dtype, header.points, start), start + size
+    packed_size, full_size = _SIZES.unpack_from(content, start)
+    stop = start + _SIZES.size + packed_size
+    if full_size != size or stop > len(content):
+        raise ValueError("the sizes do not fit")
+    data, records = (
+        lzf.decompress(content[start + _SIZES.size : stop], size),
+        np.empty(header.points, header.dtype),
+    )
+    # Compressed data holds one field after another.
+    for number, dtype in enumerate(header.types):
+        records[f"f{number}"] = np.frombuffer(
+            data, dtype, header.points, header.places[number] * header.points
+        )
+    return records, stop
+
+
+def _text_records(content: bytes, header: _Header, path: Path) -> Array:
+    span, cells = range(len(header.text), len(content)), header.cells
+    table = read_numbers(content, span, cells[-1], path)
+    if len(table) != header.points:
+        raise damaged(path, "PCD")
+    records = np.empty(header.points, header.dtype)
+    for number, (name, dtype) in enumerate(zip(header.names, header.types, strict=True)):
+        values, field = table[:, cells[number] : cells[number + 1]], records[f"f{number}"]
+        # PCL prints a packed colour as the integer with its bits, whichever type it declares.
+        if name in _PACKED_COLOUR and dtype == np.float32 and (values == np.trunc(values)).all():
+            is_printed_whole = all(row.split()[cells[number]].isdigit() for row in first_rows(content, span))
+            field = field.view(np.uint32) if is_printed_whole else field
+        field[:] = as_declared(values, field.dtype, name, path).reshape(field.shape)
+    return records
+
+
+def _unpacked(records: Array, names: list[str]) -> list[tuple[str, Array]]:
+    kept = [number for number, name in enumerate(names) if name not in SKIPPED]
+    columns: list[tuple[str, Array]] = []
+    for name, values in columns_of(records[[f"f{number}" for number in kept]], [names[one] for one in kept]):
+        if (
+            name.lower() in _PACKED_COLOUR
+            and values.itemsize == 4
+            and not set(COLOUR) & {*dict(columns), *names}
+        ):
+            packed = values.view(np.uint32)
+            columns += [(one, (packed >> 16 - 8 * n).astype(np.uint8)) for n, one in enumerate(COLOUR)]
+        else:
+            columns.append((name, values))
     return columns
 
 
-def _labelled_header(header: "MetaData", dtype: np.dtype, column: int | None) -> "MetaData":
-    fields = list(zip(header.fields, header.size, header.type, header.count, strict=True))
-    if column is None:
-        fields.append((LABEL, 4, "U", 1))
-    elif dtype[column] == np.uint32:
-        name = (dtype.names or ())[column]
-        fields[header.fields.index(name)] = (name, 4, "U", 1)
-    return header.derive(
-        **dict(zip(("fields", "size", "type", "count"), zip(*fields, strict=True), strict=True))
-    )
+def _labelled_header(header: _Header, column: int | None) -> bytes:
+    """With a new field, or this one widened."""
+    lines = LINE.findall(header.text)
+    for number, line in enumerate(lines):
+        key = b"".join(line.removeprefix(BOM_UTF8).split()[:1]).upper()
+        if key in _NEW_FIELD and column is None:
+            lines[number] = appending(Dialect(), len(header.names) + 1)(line, _NEW_FIELD[key])
+        elif key in (b"SIZE", b"TYPE") and column is not None:
+            lines[number] = replacing(Dialect(), column + 1)(line, _NEW_FIELD[key])
+    return b"".join(lines)
+
+
+def _labelled_data(
+    content: bytes, header: _Header, records: Array, column: int | None, labels: Array
+) -> Iterable[bytes]:
+    first, last = (len(header.names),) * 2 if column is None else (column, column + 1)
+    if header.encoding == _TEXT:
+        relabel = (appending if column is None else replacing)(Dialect(), header.cells[first])
+        return labelled_text(content, range(len(header.text), len(content)), labels, relabel)
+    if header.encoding == _BINARY:
+        rows, start, stop = (
+            records.view(np.uint8).reshape(len(records), -1),
+            header.places[first],
+            header.places[last],
+        )
+        return (spliced(rows[block], start, stop, labels[block]).tobytes() for block in blocks(len(rows)))
+    fields = [records[name] for name in header.dtype.names or ()]
+    data = b"".join(field.tobytes() for field in (*fields[:first], labels, *fields[last:]))
+    packed = lzf.compress(data, len(data) * 17 // 16 + 64)  # room for data that grows instead
+    return [_SIZES.pack(len(packed), len(data)), packed]

@@ -1,109 +1,192 @@
 """PLY. Only the vertices are decoded: mesh libraries would not write the rest back as it came."""
 
 import re
-from dataclasses import dataclass
+import struct
+from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.errors import InputError
-from preprocess.formats.columns import columns_of, label_column, label_type, with_labels, xyz_and_fields
-from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, damaged
-from preprocess.formats.text_rows import LINE, labelled_lines, line_end, read_records
+from preprocess.formats.columns import label_column
+from preprocess.formats.coordinates import split_columns
+from preprocess.formats.ply_header import Element, Header, parse_header
+from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, copy_of, damaged
+from preprocess.formats.records import NEW_LABEL, holds, spliced
+from preprocess.formats.text_numbers import as_declared, read_numbers
+from preprocess.formats.text_rows import Dialect, appending, labelled_text, line_end, line_number, replacing
 
-_ByteOrder = Literal["=", "<", ">"]
-_BYTE_ORDERS: dict[str, _ByteOrder] = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-_C_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
-_C_TYPES |= {"float": "f4", "double": "f8"}
-_ROW = re.compile(rb"\S[^\r\n]*")
-
-
-@dataclass(frozen=True)
-class _Header:
-    lines: list[bytes]
-    is_text: bool
-    byte_order: _ByteOrder
-    count: int
-    dtype: np.dtype
-    property_lines: list[int]  # of the vertices
-    later_rows: int  # faces and the like
+_ROW = re.compile(rb"(?<=[\r\n])[ \t]*+[^\s#][^\r\n]*+")
 
 
 def read_ply(path: Path) -> PointFile:
     content = path.read_bytes()
+    header = parse_header(content, path)
+    vertices, is_text = header.vertices, header.byte_order == "="
+    check_count(vertices.count, path)
     try:
-        header = _parse_header(content, path)
-    except (ValueError, KeyError, IndexError, TypeError):
+        span, values = (_read_text if is_text else _read_binary)(content, header, path)
+    except (ValueError, IndexError, struct.error):
         raise damaged(path, "PLY") from None
-    check_count(header.count, path)
-    start = sum(map(len, header.lines))
-    if header.is_text:
-        rows = _ROW.finditer(content, start)
-        last = next(islice(rows, header.count - 1, None), None)
-        if last is None or sum(1 for _ in rows) != header.later_rows:
-            raise damaged(path, "PLY")
-        end = last.end()
-        vertices = read_records(content[:end], start, header.dtype, path)
-    else:
-        end = start + header.count * header.dtype.itemsize
-        if len(content) < end + header.later_rows:
-            raise damaged(path, "PLY")
-        vertices = np.frombuffer(content, header.dtype, header.count, start)
-    column = label_column(header.dtype.names or (), path)
+    scalars = [number for number, one in enumerate(vertices.properties) if one.length is None]
+    names = [vertices.properties[number].name for number in scalars]
+    xyz, fields, stated = split_columns(list(zip(names, values, strict=True)), path)
+    column = None if (found := label_column(names, path)) is None else scalars[found]
 
     def save(labels: Array, draft: Path) -> None:
-        largest = labels.max()
+        lines, dtype = _labelled_header(header, column, labels.max())
+        if is_text:
+            rows = labelled_text(content, span, labels, _relabelling(vertices, column))
+        else:
+            rows = _labelled_binary(content, span.start, vertices, column, labels.astype(dtype))
         with draft.open("wb") as file:
-            file.writelines(_labelled_header(header, column, largest))
-            if header.is_text:
-                file.writelines(labelled_lines(content, start, labels, column))
-                return
-            for rows in blocks(header.count):
-                block = with_labels(vertices[rows], labels[rows], largest, path)
-                file.write(block.astype(block.dtype.newbyteorder(header.byte_order)).tobytes())
-            file.write(memoryview(content)[end:])
+            for parts in (
+                lines,
+                [content[header.size : span.start]],
+                rows,
+                [memoryview(content)[span.stop :]],
+            ):
+                file.writelines(parts)
 
-    return PointFile(path, *xyz_and_fields(columns_of(vertices), path), path.name, save)
+    return PointFile(path, xyz, fields, path.name, save if vertices.count else copy_of(path), stated)
 
 
-def _parse_header(content: bytes, path: Path) -> _Header:
-    end = re.search(rb"(?m)^end_header[ \t]*\r?\n", content)
-    if end is None or not content.removeprefix(b"\xef\xbb\xbf").startswith(b"ply"):
-        raise ValueError("no header")
-    lines = LINE.findall(content, 0, end.end())
-    encoding, counts, properties = "", {}, {}
-    for number, line in enumerate(lines):
-        match line.decode("latin-1").split():
-            case ["format", name, _]:
-                encoding = name
-            case ["element", name, count]:
-                counts[name] = int(count)
-            case ["property", *kind, name] if list(counts)[-1] == "vertex":
-                properties[number] = (name, kind[0])
-    earlier = list(counts.values())[: list(counts).index("vertex")]
-    if any(earlier) or any(kind == "list" for _, kind in properties.values()):
-        raise InputError(f"{path} has lists in its vertices, or other data before them. Export it without.")
-    order, count = _BYTE_ORDERS[encoding], counts.pop("vertex")
-    dtype = np.dtype([(name, _C_TYPES.get(kind, kind)) for name, kind in properties.values()])
-    return _Header(
-        lines,
-        encoding == "ascii",
-        order,
-        count,
-        dtype.newbyteorder(order),
-        [*properties],
-        sum(counts.values()),
+def _read_text(content: bytes, header: Header, path: Path) -> tuple[range, list[Array]]:
+    """The vertices' bytes, and their properties that are no lists."""
+    vertices, rows = header.vertices, _ROW.finditer(content, header.size)
+    earlier, later = (
+        sum(one.count for one in side if one.properties) for side in (header.before, header.after)
+    )
+    start = _end_of(rows, earlier, header.size)
+    span = range(start, _end_of(rows, vertices.count, start))
+    if sum(1 for _ in rows) != later:
+        raise damaged(path, "PLY")
+    scalars = [one for one in vertices.properties if one.length is None]
+    if vertices.has_lists:
+        # The lines above stay, blank, so that a fault is told by its line in the file.
+        text = b"\n" * (line_number(content, start) - 1) + b"\n".join(
+            _without_lists(line.split(), vertices) for line in content[start : span.stop].splitlines()
+        )
+        table = read_numbers(text, range(len(text)), len(scalars), path)
+    else:
+        table = read_numbers(content, span, len(scalars), path)
+    if len(table) != vertices.count:
+        raise damaged(path, "PLY")
+    return span, [
+        as_declared(values, one.dtype, one.name, path) for one, values in zip(scalars, table.T, strict=True)
+    ]
+
+
+def _end_of(rows: Iterator[re.Match[bytes]], count: int, start: int) -> int:
+    if not count:
+        return start
+    (last,) = islice(rows, count - 1, count)
+    return last.end()
+
+
+def _without_lists(cells: list[bytes], element: Element) -> bytes:
+    if not cells:
+        return b""
+    *places, width = _text_places(cells, element)
+    if width != len(cells):
+        raise ValueError("a list is not as long as it says")
+    return b" ".join(
+        cells[at] for at, one in zip(places, element.properties, strict=True) if one.length is None
     )
 
 
-def _labelled_header(header: _Header, column: int | None, largest: int) -> list[bytes]:
-    lines, newline = header.lines.copy(), line_end(header.lines[0])
+def _text_places(cells: list[bytes], element: Element) -> list[int]:
+    """Each property's first cell in this row, and the number of cells."""
+    places = [0]
+    for one in element.properties:
+        places.append(places[-1] + 1 + (0 if one.length is None else abs(int(cells[places[-1]]))))
+    return places
+
+
+def _relabelling(vertices: Element, column: int | None) -> Callable[[bytes, bytes], bytes]:
+    @cache
+    def at(place: int) -> Callable[[bytes, bytes], bytes]:
+        return appending(Dialect(), place) if column is None else replacing(Dialect(), place)
+
+    number = len(vertices.properties) if column is None else column
+    if not vertices.has_lists:
+        return at(number)
+    return lambda line, label: at(_text_places(line.split(), vertices)[number])(line, label)
+
+
+def _read_binary(content: bytes, header: Header, path: Path) -> tuple[range, list[Array]]:
+    vertices, start = header.vertices, header.size
+    if start + sum(one.count * one.least_size for one in (*header.before, vertices, *header.after)) > len(
+        content
+    ):
+        raise damaged(path, "PLY")
+    for element in header.before:
+        start = _binary_end(content, start, element)
+    scalars = [number for number, one in enumerate(vertices.properties) if one.length is None]
+    dtype = np.dtype([("", vertices.properties[number].dtype) for number in scalars])
+    stop = _binary_end(content, start, vertices)
+    if vertices.has_lists:
+        packed = bytearray()
+        for places in _binary_places(content, start, vertices):
+            packed += b"".join([content[places[number] : places[number + 1]] for number in scalars])
+        records = np.frombuffer(packed, dtype, vertices.count)
+    else:
+        records = np.frombuffer(content, dtype, vertices.count, start)
+    if stop > len(content):
+        raise damaged(path, "PLY")
+    return range(start, stop), [records[name] for name in dtype.names or ()]
+
+
+def _binary_end(content: bytes, start: int, element: Element) -> int:
+    if not element.has_lists:
+        return start + element.count * element.least_size
+    return max((places[-1] for places in _binary_places(content, start, element)), default=start)
+
+
+def _binary_places(content: bytes, start: int, element: Element) -> Iterator[list[int]]:
+    """For each row, where each property starts and where the last ends."""
+    steps = [
+        (
+            one.dtype.itemsize,
+            None
+            if one.length is None
+            else struct.Struct(one.length.str[0].replace("|", "<") + one.length.char),
+        )
+        for one in element.properties
+    ]
+    for _ in range(element.count):
+        places = [start]
+        for size, length in steps:
+            start += length.size + size * abs(int(length.unpack_from(content, start)[0])) if length else size
+            places.append(start)
+        yield places
+
+
+def _labelled_binary(
+    content: bytes, start: int, vertices: Element, column: int | None, labels: Array
+) -> Iterator[bytes]:
+    first, last = (len(vertices.properties),) * 2 if column is None else (column, column + 1)
+    if vertices.has_lists:
+        for row, places in enumerate(_binary_places(content, start, vertices)):
+            label = labels[row : row + 1].tobytes()
+            yield content[places[0] : places[first]] + label + content[places[last] : places[-1]]
+        return
+    places = next(_binary_places(content, 0, vertices))
+    records = np.frombuffer(content, np.uint8, len(labels) * places[-1], start).reshape(len(labels), -1)
+    for rows in blocks(len(labels)):
+        yield spliced(records[rows], places[first], places[last], labels[rows]).tobytes()
+
+
+def _labelled_header(header: Header, column: int | None, largest: int) -> tuple[list[bytes], np.dtype]:
+    """Its lines, and the labels' type."""
+    lines, properties = header.lines.copy(), header.vertices.properties
     if column is None:
-        lines.insert(header.property_lines[-1] + 1, b"property uint " + LABEL.encode() + newline)
-    elif label_type(header.dtype[column], largest) != header.dtype[column]:
-        number = header.property_lines[column]
-        lines[number] = b"property uint " + lines[number].split()[-1] + newline
-    return lines
+        lines.insert(properties[-1].line + 1, b"property uint " + LABEL.encode() + line_end(lines[0]))
+    elif holds(properties[column].dtype, largest):
+        return lines, properties[column].dtype
+    else:
+        number = properties[column].line
+        lines[number] = re.sub(rb"(property\s+)\S+", rb"\1uint", lines[number], count=1)
+    return lines, np.dtype(header.byte_order + NEW_LABEL.str[1:])

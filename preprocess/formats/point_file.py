@@ -1,6 +1,7 @@
 """What every format is read into."""
 
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,11 +34,11 @@ class Stated:
 
 @dataclass(frozen=True)
 class PointFile:
-    """Arrays are in the file's point order, and may be read-only views of it."""
+    """Values are as stored, in the file's point order, and may be read-only views. No-data is NaN."""
 
     path: Path
-    xyz: Array  # [N, 3] float32 or float64, N > 0
-    fields: dict[str, Array]  # each [N]
+    xyz: Array  # [N, 3] float32 or float64; N may be 0
+    fields: Mapping[str, Array]  # each [N]; looking up a rarely used one may read the file again
     labelled_name: str  # for the file that `write` makes
     save: Callable[[Array, Path], None] = field(repr=False)  # takes checked uint16 labels
     stated: Stated = Stated()
@@ -46,7 +47,7 @@ class PointFile:
     guessed_names: bool = False  # the file names no column, so a `label` among the fields may be none
 
     def write(self, labels: Array, destination: Path) -> None:
-        """A copy of the file with these ids [N] as its labels; for a .bin, its dataset's label file."""
+        """A copy of the file with these ids [N] as its labels; or, for some formats, a label file."""
         if labels.shape != (len(self.xyz),):
             raise InputError(f"{self.path} has {len(self.xyz)} points. Give one label for each.")
         if destination.exists() and destination.samefile(self.path):
@@ -62,6 +63,8 @@ class PointFile:
 
 
 def are_ids(values: Array) -> bool:
+    if not values.size:
+        return True
     if values.dtype.kind not in "biuf" or not 0 <= values.min() <= values.max() <= LARGEST_ID:
         return False
     return values.dtype.kind != "f" or all((values[rows] % 1 == 0).all() for rows in blocks(len(values)))
@@ -76,9 +79,16 @@ def as_ids(values: Array, source: object) -> Array:
     return values.astype(np.uint16, copy=False)
 
 
+def copy_of(path: Path) -> Callable[[Array, Path], None]:
+    """The `save` of a file without points."""
+
+    def save(_: Array, draft: Path) -> None:
+        shutil.copyfile(path, draft)
+
+    return save
+
+
 def check_count(points: int, path: Path) -> None:
-    if points <= 0:
-        raise InputError(f"{path} holds no points. Export it again, or remove it.")
     if points > POINT_LIMIT:
         raise InputError(f"{path} holds {points:,} points, and the limit is {POINT_LIMIT:,}. Split it.")
 

@@ -10,38 +10,48 @@ from preprocess.arrays import Array, Float32, Float64
 from preprocess.cache.inventory import open_raw
 from preprocess.datasets.base import IGNORED, Capture, Kind, Photo
 from preprocess.errors import InputError
+from preprocess.formats.e57 import read_e57
 from preprocess.formats.las import read_las
-from preprocess.formats.layout import TEXT_SUFFIXES
+from preprocess.formats.layout import CLOUD_SUFFIXES, TEXT_SUFFIXES
 from preprocess.formats.npy import read_npy
 from preprocess.formats.pcd import read_pcd
 from preprocess.formats.ply import read_ply
-from preprocess.formats.point_file import PointFile, blocks, check_count
+from preprocess.formats.point_file import PointFile, blocks
+from preprocess.formats.pointcept import COORDINATES, read_pointcept
 from preprocess.formats.scan_bin import read_bin
 from preprocess.formats.table import read_text
 
 __all__ = ["PointFile", "read_points", "to_capture"]
 
-_STREAMED = {".bin": read_bin, ".npy": read_npy, ".las": read_las, ".laz": read_las}
-_READERS: dict[str, Callable[[Path], PointFile]] = {
-    **_STREAMED,
+_NAMED: dict[str, Callable[[Path], PointFile]] = {
+    ".las": read_las,
+    ".laz": read_las,
+    ".e57": read_e57,
     ".ply": read_ply,
     ".pcd": read_pcd,
+}
+_MAYBE_UNNAMED: dict[str, Callable[[Path, Sequence[str] | None], PointFile]] = {
+    ".bin": read_bin,
+    ".npy": read_npy,
     **dict.fromkeys(TEXT_SUFFIXES, read_text),
 }
-_BYTE_LIMIT = 8 * 10**9  # of the formats that are held in memory whole
+_HELD_WHOLE, _BYTE_LIMIT = (".ply", ".pcd", *TEXT_SUFFIXES), 8 * 10**9
 
 
-def read_points(path: Path) -> PointFile:
+def read_points(path: Path, columns: Sequence[str] | None = None) -> PointFile:
+    """What the file holds, as stored. `columns` names those of a file that names none."""
     suffix = path.suffix.lower()
-    if suffix not in _READERS:
-        raise InputError(f"{path} is not a known kind of point file. Use one of {', '.join(_READERS)}.")
+    if suffix not in CLOUD_SUFFIXES:
+        raise InputError(f"{path} is not a known kind of point file. Use one of {', '.join(CLOUD_SUFFIXES)}.")
     with open_raw(path):
         size = path.stat().st_size
     if not size:
-        check_count(0, path)
-    if size > _BYTE_LIMIT and suffix not in _STREAMED:
+        raise InputError(f"{path} is empty. Export it again, or remove it.")
+    if size > _BYTE_LIMIT and suffix in _HELD_WHOLE:
         raise InputError(f"{path} is larger than {_BYTE_LIMIT // 10**9} GB. Split it, or convert it to LAS.")
-    return _READERS[suffix](path)
+    if path.name == COORDINATES:
+        return read_pointcept(path)
+    return _NAMED[suffix](path) if suffix in _NAMED else _MAYBE_UNNAMED[suffix](path, columns)
 
 
 def to_capture(

@@ -1,4 +1,4 @@
-"""Text files with one point a line."""
+"""The benchmarks' text files: a known number of columns, all numbers."""
 
 import io
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from preprocess.arrays import Array, Float32
+from preprocess.arrays import Float32
 from preprocess.errors import InputError
 
 _PLAIN = bytes.maketrans(b",\r", b" \n")
@@ -20,18 +20,14 @@ _MOST_QUOTED = 80
 def read_table(content: bytes, path: Path, columns: int) -> Float32:
     """[N, columns], N > 0. Spaces, tabs or commas part the numbers; a title and blank lines are skipped."""
     content = content.removeprefix(BOM_UTF8)
-    return read_rows(content, _first_row(content.translate(_PLAIN)), path, columns, np.float32)
-
-
-def read_rows(content: bytes, start: int, path: Path, columns: int, dtype: type[np.floating]) -> Array:
-    """[N, columns], N > 0, of the lines from byte `start` on."""
     text = content.translate(_PLAIN)
+    start = _first_row(text)
     if not _WORD.search(text, start):
         raise InputError(f"{path} holds no points. Download it again, or remove it.")
     stream = io.BytesIO(text)
     stream.seek(start)
     try:
-        table = np.loadtxt(stream, dtype, comments=None, ndmin=2, encoding="ascii")
+        table = np.loadtxt(stream, np.float32, comments=None, ndmin=2, encoding="ascii")
     except ValueError:
         table = None
     if table is None or table.shape[1] != columns:
