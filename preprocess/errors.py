@@ -1,4 +1,9 @@
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+_MOST_FAULTS = 10
 
 
 class InputError(Exception):
@@ -14,3 +19,17 @@ class BadShardError(InputError):
 
     def __str__(self) -> str:
         return f"{self.fault}. Delete {self.shard} if it is there, and run `snakemake preprocess`."
+
+
+def each_or_faults(work: Callable[[Item], None], items: Iterable[Item]) -> None:
+    """Goes on after a fault, so that the user hears of several at once."""
+    faults: list[str] = []
+    for item in items:
+        try:
+            work(item)
+        except InputError as error:
+            faults.append(str(error))
+        if len(faults) == _MOST_FAULTS:
+            break
+    if faults:
+        raise InputError("\n".join(faults))

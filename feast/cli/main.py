@@ -2,15 +2,17 @@
 
 import argparse
 import logging
+import math
 import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 from preprocess.errors import InputError
+from preprocess.intake.options import Options, Unit, Up
 
 if TYPE_CHECKING:
     from feast.pipeline.plan import Plan
@@ -61,18 +63,19 @@ def _view(arguments: Namespace) -> None:
 
 
 def _predict(arguments: Namespace) -> None:
-    from feast.cli.predict import predict
+    from feast.cli.predict import Request, predict
 
-    predict(
-        arguments.run,
-        arguments.inputs,
-        arguments.out,
-        as_npy=arguments.format == "npy",
-        cameras=arguments.camera,
-        category=arguments.category,
+    options = Options(
+        unit=arguments.unit,
+        up=arguments.up,
+        sensor=arguments.sensor and tuple(arguments.sensor),
         scales=dict(arguments.scale),
-        device=arguments.device,
+        columns=arguments.columns and tuple(arguments.columns.replace(",", " ").split()),
+        force=arguments.force,
     )
+    cameras = [] if arguments.no_camera else arguments.camera
+    request = Request(options, arguments.format == "npy", cameras, arguments.category)
+    predict(arguments.run, arguments.inputs, arguments.out, request, arguments.device)
 
 
 def _gc(arguments: Namespace) -> None:
@@ -87,6 +90,8 @@ def _gc(arguments: Namespace) -> None:
 def _scale(text: str) -> tuple[str, float]:
     field, _, factor = text.partition("=")
     try:
+        if not 0 < float(factor) < math.inf:
+            raise ValueError
         return field, float(factor)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not FIELD=FACTOR, such as intensity=0.01") from None
@@ -135,21 +140,36 @@ def _parser() -> ArgumentParser:
     predict = commands.add_parser("predict", help="label point files with a finished run")
     predict.add_argument("run", type=Path, metavar="RUN", help="such as results/latest")
     predict.add_argument(
-        "inputs", type=Path, nargs="+", metavar="INPUT", help="bin, ply, pcd, las, laz, npy or text"
+        "inputs", type=Path, nargs="+", metavar="INPUT", help="point files, or folders of them"
     )
     predict.add_argument("--out", type=Path, metavar="DIR", required=True)
     predict.add_argument("--format", choices=("input", "npy"), default="input", help="npy: the labels alone")
-    predict.add_argument(
+    camera = predict.add_mutually_exclusive_group()
+    camera.add_argument("--no-camera", action="store_true", help="label from the points alone")
+    camera.add_argument(
         "--camera",
         type=Path,
         nargs=2,
         action="append",
-        default=[],
         metavar=("IMAGE", "CALIBRATION"),
         help="may be repeated (default: images that lie beside the cloud)",
     )
     predict.add_argument("--category", help="the kind of object, for part segmentation")
-    predict.add_argument("--scale", type=_scale, action="append", default=[], metavar="FIELD=FACTOR")
+    predict.add_argument("--unit", choices=get_args(Unit), help="of files that state none")
+    predict.add_argument("--up", choices=get_args(Up), help="the axis that points up, as y or --up=-z")
+    predict.add_argument(
+        "--sensor", type=float, nargs=3, metavar=("X", "Y", "Z"), help="its place (default: found)"
+    )
+    predict.add_argument(
+        "--scale",
+        type=_scale,
+        action="append",
+        default=[],
+        metavar="FIELD=FACTOR",
+        help="multiply a field by this (default: match it to the training data)",
+    )
+    predict.add_argument("--columns", metavar="NAMES", help="of files that name none, as x,y,z,intensity")
+    predict.add_argument("--force", action="store_true", help="label clouds unlike the training data too")
     predict.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     predict.set_defaults(act=_predict)
 

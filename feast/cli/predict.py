@@ -1,88 +1,86 @@
-"""Label point files."""
+"""Label point files. One that fails does not stop the others."""
 
-import json
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from feast.predict.labeller import Labeller
+from feast.predict.outputs import Input, Outputs, find_inputs
+from preprocess.arrays import Array
+from preprocess.datasets.base import Photo
 from preprocess.errors import InputError
-from preprocess.files import read_kept, whole_file, write_text
 from preprocess.formats.photos import find_photos, read_photo
 from preprocess.formats.points import read_points
+from preprocess.intake.options import Options
 
-_WRITTEN = ".feast-mamba-labels.json"  # what predict wrote in a folder, and so may write again
+
+@dataclass(frozen=True)
+class Request:
+    options: Options
+    as_npy: bool
+    cameras: Sequence[Sequence[Path]] | None  # images and calibrations; None: look for each cloud's own
+    category: str | None
 
 
-def predict(
-    run: Path,
-    inputs: Sequence[Path],
-    out: Path,
-    *,
-    as_npy: bool,
-    cameras: Sequence[Sequence[Path]],
-    category: str | None,
-    scales: Mapping[str, float],
-    device: str,
-) -> None:
-    if missing := [path for path in inputs if not path.is_file()]:
-        raise InputError(f"{missing[0]} is not a file. Name point files; for a folder, use {missing[0]}/*.")
-    if cameras and len(inputs) > 1:
+def predict(run: Path, named: Sequence[Path], out: Path, request: Request, device: str) -> None:
+    inputs = find_inputs(named, out, as_npy=request.as_npy)
+    if request.cameras and len(inputs) > 1:
         raise InputError("--camera belongs to one cloud. For several, put each one's images beside it.")
-    labeller, outputs = Labeller(run, device=device), _Outputs(out, inputs)
-    for path in inputs:
-        cloud = read_points(path)
-        destination = outputs.claim(
-            f"{Path(cloud.labelled_name).stem}.npy" if as_npy else cloud.labelled_name, path
-        )
-        photos = [read_photo(*files) for files in cameras]
-        if labeller.config.uses_camera and not photos:
-            photos = find_photos(path)
-        labels = labeller.label(
-            cloud.xyz, cloud.fields, photos=photos, category=category, scales=scales, source=str(path)
-        )
-        if as_npy:
-            with whole_file(destination) as draft, draft.open("wb") as file:
-                np.save(file, labels)
+    labeller, outputs = Labeller(run, device=device), Outputs(out, inputs)
+    # Mistakes in the options would fail every file.
+    columns = labeller.completed(request.options).columns
+    labeller.category_number(request.category)
+    failures = []
+    for one in inputs:
+        try:
+            _label(labeller, one, columns, outputs, request)
+        except Exception as error:  # whatever a library makes of a bad file
+            known = isinstance(error, InputError) and str(one.path) in str(error)
+            failures.append(str(error) if known else f"{one.path}: {_described(error)}")
+            if len(inputs) > 1:
+                print(f"failed: {one.path}", file=sys.stderr)
+    if len(inputs) > 1 and failures:
+        failures.insert(0, f"{len(failures)} of {len(inputs)} files were not labelled.")
+    if failures:
+        raise InputError("\n".join(failures))
+
+
+def _label(
+    labeller: Labeller, one: Input, columns: Sequence[str] | None, outputs: Outputs, request: Request
+) -> None:
+    file = read_points(one.path, columns)
+    name = one.subfolder / (f"{Path(file.labelled_name).stem}.npy" if request.as_npy else file.labelled_name)
+    destination = outputs.claim(name, one.path)
+    labels = labeller.label_file(file, request.options, _photos(labeller, one, request), request.category)
+    with outputs.writing(name) as draft:
+        if request.as_npy:
+            with draft.open("wb") as stream:
+                np.save(stream, labels)
         else:
-            cloud.write(labels, destination)
-        outputs.record(destination)
-        counts = Counter(
-            {
-                labeller.class_names.get(id_, "no label"): int(n)
-                for id_, n in enumerate(np.bincount(labels))
-                if n
-            }
-        )
-        print(
-            f"{destination}: {len(labels):,} points; "
-            + ", ".join(f"{name} {n:,}" for name, n in counts.most_common(4))
-        )
+            file.write(labels, draft)
+    print(f"{destination}: {_summary(labels, labeller)}", flush=True)
 
 
-class _Outputs:
-    """Never replaces an input, nor a file that predict did not write, such as the true labels."""
+def _photos(labeller: Labeller, one: Input, request: Request) -> list[Photo]:
+    if request.cameras is not None:
+        return [read_photo(*files) for files in request.cameras]
+    return find_photos(one.path, one.tree) if labeller.config.uses_camera else []
 
-    def __init__(self, folder: Path, inputs: Sequence[Path]) -> None:
-        self._folder, self._inputs = folder, {path.resolve() for path in inputs}
-        self._written: dict[str, int] = read_kept(folder / _WRITTEN)
-        self._claimed: dict[str, Path] = {}
 
-    def claim(self, name: str, source: Path) -> Path:
-        path = self._folder / name
-        if self._claimed.setdefault(name, source) != source:
-            raise InputError(
-                f"{self._claimed[name]} and {source} would both be written to {path}."
-                " Give each its own --out."
-            )
-        if path.resolve() in self._inputs:
-            raise InputError(f"{path} is an input, and would be overwritten. Choose another --out.")
-        if path.exists() and self._written.get(name) != path.stat().st_mtime_ns:
-            raise InputError(f"{path} exists and is not as predict left it. Choose another --out.")
-        return path
+def _summary(labels: Array, labeller: Labeller) -> str:
+    names, counts = labeller.class_names, Counter[str]()
+    for raw_id in np.flatnonzero(points := np.bincount(labels)).tolist():
+        counts[names.get(raw_id, "not labelled")] += int(points[raw_id])
+    unlabelled = [("not labelled", count)] if (count := counts.pop("not labelled", 0)) else []
+    parts = ", ".join(f"{name} {count:,}" for name, count in counts.most_common(4) + unlabelled)
+    return f"{len(labels):,} points" + (f"; {parts}" if parts else "")
 
-    def record(self, path: Path) -> None:
-        self._written[path.name] = path.stat().st_mtime_ns
-        write_text(self._folder / _WRITTEN, json.dumps(self._written))
+
+def _described(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "memory ran out. Split the file."
+    return str(error) if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {error}"

@@ -124,7 +124,9 @@ def _defaults(preset: str, written: Mapping[str, Any]) -> dict[str, Any]:
     if values["dataset"]["name"] == "semantickitti" and _written(written, "dataset", "classes"):
         values = merged(values, _OWN_SCANS)
     if start := _written(written, "train", "init_from"):
-        values = merged(values, _shape_of(Path(str(start)).expanduser(), validate({**values, "preset": preset})))
+        values = merged(
+            values, _shape_of(Path(str(start)).expanduser(), validate({**values, "preset": preset}))
+        )
     return values
 
 

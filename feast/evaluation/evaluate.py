@@ -115,4 +115,8 @@ def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
         metrics["by_distance"] = by_distance.scores()
     if plan.config.uses_camera:
         metrics |= by_camera.scores()
+    if "test" in plan.splits:
+        metrics["test"] = score(predictor, plan.splits["test"]).scores() | {
+            "frames": len(plan.splits["test"])
+        }
     return metrics

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,8 @@ from preprocess.cache.inventory import read_raw
 from preprocess.cache.keys import content_digest, key_of, source_digest
 from preprocess.datasets.base import Dataset, DatasetSettings, RawFrame, Survey
 from preprocess.errors import InputError
+from preprocess.intake.comparison import check_voxels
+from preprocess.intake.fingerprint import Fingerprint
 from preprocess.stages.build import ShardTask, shard_tasks
 from preprocess.stages.catalogue import STAGES, with_sources
 from preprocess.stages.shards import Shard, plan_shards, stage_paths
@@ -44,6 +47,8 @@ class Plan:
     shards: list[Shard]
     encoder: EncoderSource | None
     run_key: str
+    notes: list[str]
+    fingerprint: Fingerprint | None  # of a folder's training clouds
     copies: Path | None = None  # set by a training job, on its node
 
     @cached_property
@@ -82,12 +87,15 @@ class Plan:
         encoder = self.encoder and asdict(self.encoder)
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
         config = self.config.model_dump(mode="json")
-        return json.dumps(fields | {"config": config, "shards": shards, "encoder": encoder}, default=str)
+        fingerprint = self.fingerprint and self.fingerprint.model_dump()
+        fields |= {"config": config, "shards": shards, "encoder": encoder, "fingerprint": fingerprint}
+        return json.dumps(fields, default=str)
 
     @classmethod
     def from_json(cls, text: str) -> "Plan":
         fields: dict[str, Any] = json.loads(text)
         fields["config"] = Config.model_validate(fields["config"])
+        fields["fingerprint"] = fields["fingerprint"] and Fingerprint.model_validate(fields["fingerprint"])
         fields["shards"] = [
             Shard(**shard | {"frames": [RawFrame(*frame) for frame in shard["frames"]]})
             for shard in fields["shards"]
@@ -114,7 +122,8 @@ class Surveys:
     def survey(self, config: Config, splits: tuple[str, ...]) -> Survey:
         if (asked := (self._data_of(config), splits, config.uses_camera)) not in self._surveys:
             self._surveys[asked] = config.source.survey(splits, needs_images=config.uses_camera)
-            _warn_of_overlap(self._surveys[asked])
+            for note in (*self._surveys[asked].notes, *_overlap(self._surveys[asked])):
+                _log.warning("%s", note)
         return self._surveys[asked]
 
     @staticmethod
@@ -129,6 +138,8 @@ def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
         _check_start(start, config)
     encoder = locate_encoder(config)
     data = _plan_data(config, surveys.survey(config, ("train", "val")))
+    if data["fingerprint"]:
+        check_voxels(data["fingerprint"], config.voxelize.size, config.dataset.options, config.dataset.root)
     source = _MODEL_SOURCE if config.model.name == "feast" else _MODEL_SOURCE + _PCM_SOURCE
     run_key = key_of(
         config.preset,
@@ -182,12 +193,10 @@ def _check_start(start: Path, config: Config) -> None:
             )
 
 
-def _warn_of_overlap(survey: Survey) -> None:
+def _overlap(survey: Survey) -> Iterator[str]:
     trained, held_out = ({frame.id for frame in survey.splits.get(split, ())} for split in ("train", "val"))
     if both := trained & held_out:
-        _log.warning(
-            "dataset.splits: %d held-out frames are also trained on, such as %s.", len(both), min(both)
-        )
+        yield f"dataset.splits: {len(both)} held-out frames are also trained on, such as {min(both)}."
 
 
 def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
@@ -197,7 +206,8 @@ def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
     shards = plan_shards(
         frames, config.cache.frames_per_shard, config.source.identity, config.stage_settings, views
     )
-    return {"splits": ids, "official": survey.official, "missing": survey.missing, "shards": shards}
+    found = {name: getattr(survey, name) for name in ("official", "missing", "fingerprint")}
+    return found | {"splits": ids, "shards": shards, "notes": list(survey.notes)}
 
 
 def _stage_key(shards: list[Shard], stage: str) -> str:

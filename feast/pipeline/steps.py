@@ -66,7 +66,7 @@ def needed(steps: Iterable[Step]) -> list[Step]:
 
 
 def _run_folder(plan: Plan) -> Path:
-    """Snakemake takes braces in a path for a wildcard and has no escape, so it reaches such a root by a link."""
+    """Snakemake takes any braces in a path for a wildcard, so it reaches such a root by a link."""
     root = plan.config.results.root
     if not set("{}") & set(str(root)):
         return plan.run_folder

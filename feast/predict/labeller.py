@@ -1,11 +1,11 @@
-"""A finished run, applied to arrays."""
+"""A finished run, applied to arrays and point files."""
 
-import json
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -13,22 +13,27 @@ from feast.config.load import read_run_config
 from feast.config.training import OpsSettings
 from feast.evaluation.predictor import Predictor, fill_with_commonest
 from feast.predict.blocks import blocks
-from feast.predict.features import Features, Seen
+from feast.predict.trained import read_fingerprint
 from feast.training.checkpoints import load_model
 from feast.training.runtime import start_runtime
-from preprocess.arrays import Array, Int32
-from preprocess.datasets.base import IGNORED, NORMAL, Kind, Photo
-from preprocess.datasets.objects.base import upright
+from preprocess.arrays import Array, Bool, Int32
+from preprocess.datasets.base import IGNORED, NORMAL, Photo
 from preprocess.errors import InputError
-from preprocess.formats.points import to_capture
+from preprocess.formats.columns import canonical_names
+from preprocess.formats.point_file import PointFile
 from preprocess.geometry.voxels import CELL_LIMIT
+from preprocess.intake.cloud import MetricCloud, SetAside, array_file, kept_ids, metric_cloud
+from preprocess.intake.conversion import Conversion, conversion_for, to_capture, with_own_sensor
+from preprocess.intake.fingerprint import Profile, profile_of
+from preprocess.intake.options import Options, Unit, Up
 from preprocess.progress import progress
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.memory import computed_frame
 
 _log = logging.getLogger(__name__)
-_SENSOR_REACH = 200  # metres; a cloud whose middle is farther from the origin was not scanned from there
+_SENSOR_REACH = 200  # metres; a block whose middle is farther from the sensor was not scanned from there
+_SWEEP_WIDTH = 70.0  # metres, where the run does not record that of its scans
 
 
 @dataclass(frozen=True)
@@ -51,9 +56,8 @@ class Labeller:
             update={"ops": ops, "train": config.train.model_copy(update={"loader_workers": 0})}
         )
         self.dataset = self.config.source
-        training = json.loads((folder / "training.json").read_bytes())
-        self._kind: Kind = training["kind"]
-        self._trained = {name: Seen(*values) for name, values in training["features"].items()}
+        self.fingerprint = read_fingerprint(folder, config)
+        self._features = list(self.fingerprint.features)
         self._runtime = start_runtime(self.config, threads or len(os.sched_getaffinity(0)))
         self._model = load_model(folder / "model.safetensors").to(self._runtime.device)
 
@@ -69,84 +73,127 @@ class Labeller:
         photos: Sequence[Photo] = (),
         category: str | None = None,
         scales: Mapping[str, float] | None = None,
+        unit: Unit | None = None,
+        up: Up | None = None,
+        sensor: tuple[float, float, float] | None = None,
+        force: bool = False,
         source: str = "the cloud",
     ) -> Array:
         """One id of the run's dataset for each point, in order.
 
         `points` is [N, 3], or [N, 3 + F] with the run's features. `fields` holds [N] arrays by name, such as
-        `intensity` or `red`. `category` is for part segmentation, and `source` names the cloud in messages.
+        `intensity` or `red`. `source` names the cloud in messages. The rest are the options of `predict`.
         """
-        xyz, fields = self._checked(np.asarray(points), fields or {}, source)
-        features = Features(self._trained, fields, scales or {}, source)
-        if self.config.uses_camera and not photos:
-            _log.warning("%s has no camera image: it is labelled from its points alone.", source)
-        finite = np.flatnonzero(np.isfinite(xyz).all(axis=1)).astype(np.int32)
-        if len(xyz) and not len(finite):
-            raise InputError(f"{source} has no finite point. Check its coordinate columns.")
-        if len(finite) < len(xyz):
-            _log.warning("%s: %d points are NaN or infinite.", source, len(xyz) - len(finite))
-        classes, number = np.full(len(xyz), IGNORED, np.int16), self._category_number(category)
-        parts = (
-            [(finite, np.ones(len(finite), bool))]
-            if self._kind == "object" and len(finite)
-            else blocks(xyz, finite, self._widest)
+        options = Options(unit, up, sensor, scales or {}, force=force)
+        return self.label_file(
+            self._as_file(np.asarray(points), fields or {}, source), options, photos, category
         )
-        with progress(source, len(finite), "points") as bar:
-            for rows, own in parts:
-                block = self._label_block(xyz[rows], rows, features, photos, number, source)
-                classes[rows[own]] = block[own]
-                bar.update(int(own.sum()))
+
+    def label_file(
+        self, file: PointFile, options: Options, photos: Sequence[Photo] = (), category: str | None = None
+    ) -> Array:
+        options, number = self.completed(options), self.category_number(category)
+        cloud = metric_cloud(file, options, SetAside.of(self.config.dataset))
+        if lost := len(cloud.xyz) - len(cloud.rows) - int(cloud.aside.sum()):
+            if lost == len(cloud.xyz):
+                raise InputError(f"{file.path} has no finite point. Check its coordinate columns.")
+            _log.warning("%s: %d points are NaN or infinite.", file.path, lost)
+        classes = np.full(len(cloud.xyz), IGNORED, np.int16)
+        if len(cloud.rows):
+            profile = profile_of(cloud, self._features, self.fingerprint.kind)
+            conversion = conversion_for(profile, self.fingerprint, options, file.path)
+            self._report(file.path, conversion, photos)
+            with progress(str(file.path), len(cloud.rows), "points") as bar:
+                for rows, own, placed in self._blocks(cloud, profile, conversion):
+                    classes[rows[own]] = self._label_block(cloud, rows, placed, photos, number)[own]
+                    bar.update(int(own.sum()))
         if not self.dataset.allows_no_label or self.dataset.task != "scenes":
             fill_with_commonest(classes)
-        return self.dataset.class_map.to_ids(classes)
+        ids = self.dataset.class_map.to_ids(classes)
+        if cloud.aside.any():
+            ids[cloud.aside] = kept_ids(file, cloud.aside)
+        return ids
 
-    @property
-    def _widest(self) -> float:
-        return CELL_LIMIT * self.config.voxelize.size / 4
+    def completed(self, options: Options) -> Options:
+        """A cloud is read as the run's own were, unless the user says otherwise."""
+        for name, value, choices in (("unit", options.unit, Unit), ("up", options.up, Up)):
+            if value and value not in get_args(choices):
+                raise InputError(f"{name} is {value!r}. Choose from {', '.join(get_args(choices))}.")
+        scales = dict(
+            zip(canonical_names(list(options.scales), Path("--scale")), options.scales.values(), strict=True)
+        )
+        if unknown := set(scales) - set(self._features):
+            raise InputError(f"the run reads no {', '.join(sorted(unknown))}, so there is nothing to scale.")
+        own = self.config.dataset
+        return replace(
+            options,
+            usual_unit=own.unit,
+            up=options.up or ("y" if self.fingerprint.kind == "object" else own.up),
+            scales=own.scales | scales,
+            columns=options.columns or own.columns,
+        )
 
-    def _checked(
-        self, points: Array, fields: Mapping[str, Array], source: str
-    ) -> tuple[Array, dict[str, Array]]:
-        names = list(self._trained)
-        if points.ndim != 2 or points.shape[1] not in (3, 3 + len(names)):
-            raise InputError(
-                f"{source} has shape {points.shape}. Give [N, 3], or [N, {3 + len(names)}] for "
-                f"{', '.join(['x', 'y', 'z', *names])}."
-            )
-        named = dict(zip(names, points[:, 3:].T, strict=False)) | {
-            name: np.asarray(one) for name, one in fields.items()
-        }
-        for name, values in named.items():
-            if name in (*names, "intensity") and values.shape != (len(points),):
-                raise InputError(
-                    f"{source}: {name} has shape {values.shape}, but there are {len(points)} points."
-                )
-        return points[:, :3].astype(np.result_type(points.dtype, np.float32), copy=False), named
-
-    def _category_number(self, category: str | None) -> int:
+    def category_number(self, category: str | None) -> int:
         names = list(self.dataset.categories)
         if names and category not in names:
             raise InputError(f"this run labels parts, so it needs --category: one of {', '.join(names)}.")
         return names.index(category) if category in names else 0
 
-    def _label_block(
-        self, xyz: Array, rows: Int32, features: Features, photos: Sequence[Photo], category: int, source: str
-    ) -> Array:
-        kind, values = self._kind, features.of(rows, xyz)
-        if kind == "object":
-            xyz = upright((xyz - np.median(xyz, axis=0)).astype(np.float32))
-            if set(NORMAL) == set(self._trained):
-                values = upright(values)
-        elif kind == "scan" and (not xyz.any() or np.abs(np.median(xyz, axis=0)).max() > _SENSOR_REACH):
-            _log.warning(
-                "%s: %d points lie far from any sensor at the origin; one is put in their middle.",
-                source,
-                len(xyz),
+    def _as_file(self, points: Array, fields: Mapping[str, Array], source: str) -> PointFile:
+        names = self._features
+        if points.ndim != 2 or points.shape[1] not in (3, 3 + len(names)):
+            raise InputError(
+                f"{source} has shape {points.shape}. Give [N, 3], or [N, {3 + len(names)}] for "
+                f"{', '.join(['x', 'y', 'z', *names])}."
             )
-            kind = "room"
-        capture = to_capture(xyz, values, kind=kind, photos=tuple(photos), source=Path(source))
+        named = dict(zip(names, points[:, 3:].T, strict=False))
+        for name, values in zip(canonical_names(list(fields), Path(source)), fields.values(), strict=True):
+            if name in names:
+                named[name] = np.asarray(values)
+                if named[name].shape != (len(points),):
+                    raise InputError(
+                        f"{source}: {name} has shape {named[name].shape}, but there are {len(points)} points."
+                    )
+        return array_file(points[:, :3], named, source)
+
+    def _report(self, source: Path, conversion: Conversion, photos: Sequence[Photo]) -> None:
+        if self.config.uses_camera and not photos:
+            _log.warning("%s has no camera image: it is labelled from its points alone.", source)
+        if filled := [name for name in conversion.absent if name not in NORMAL]:
+            _log.warning(
+                "%s has no %s, or only a constant: it is labelled without.", source, ", ".join(filled)
+            )
+        if conversion.estimated:
+            _log.warning("%s: its points put the sensor at %.1f, %.1f, %.1f m.", source, *conversion.sensor)
+
+    def _blocks(
+        self, cloud: MetricCloud, profile: Profile, conversion: Conversion
+    ) -> Iterator[tuple[Int32, Bool, Conversion]]:
+        """A model of single scans reads a wider map piece by piece, each from a sensor of its own."""
+        if conversion.kind == "object":
+            yield cloud.rows, np.ones(len(cloud.rows), bool), conversion
+            return
+        widths = self.fingerprint.geometry.get("extent")
+        width = widths.high if widths else _SWEEP_WIDTH
+        is_map = conversion.estimated and profile.is_wider_than_a_sweep(width)
+        for rows, own in blocks(
+            cloud.xyz, cloud.rows, width if is_map else CELL_LIMIT * self.config.voxelize.size / 4
+        ):
+            if conversion.kind == "scan" and (is_map or self._is_apart(cloud.xyz[rows], conversion)):
+                yield rows, own, with_own_sensor(conversion, cloud, rows, self.fingerprint)
+            else:
+                yield rows, own, conversion
+
+    @staticmethod
+    def _is_apart(xyz: Array, conversion: Conversion) -> bool:
+        return not xyz.any() or np.abs(xyz - conversion.sensor).max(axis=1).min() > _SENSOR_REACH
+
+    def _label_block(
+        self, cloud: MetricCloud, rows: Int32, conversion: Conversion, photos: Sequence[Photo], category: int
+    ) -> Array:
+        source, capture = str(cloud.path), to_capture(cloud, rows, conversion, self._features, photos)
         frame = computed_frame(source, replace(capture, category=category), self.config.stage_settings)
         predictor = Predictor(self._model, self.config, _OneFrame(frame), self._runtime)
         (labelled,) = predictor.label([source])
-        predicted = np.broadcast_to(labelled.predicted, len(xyz))
+        predicted = np.broadcast_to(labelled.predicted, len(rows))
         return frame.load(INGEST).in_file_order(predicted, IGNORED)

@@ -1,4 +1,4 @@
-"""A time limit or pre-emption announces itself with SIGTERM, some seconds before the kill. Ctrl-C is alike."""
+"""Ctrl-C, or the SIGTERM that a time limit or pre-emption sends some seconds before the kill."""
 
 import signal
 from collections.abc import Iterator

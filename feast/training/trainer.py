@@ -21,6 +21,7 @@ from feast.evaluation.predictor import Predictor
 from feast.models.blueprint import Blueprint
 from feast.models.catalogue import Network, build_network
 from feast.pipeline.plan import Plan
+from feast.predict.trained import training_fingerprint
 from feast.training import checkpoints
 from feast.training.fine_tuning import start_from
 from feast.training.interruption import StoppedError, StopRequest, stop_requests
@@ -31,7 +32,6 @@ from feast.training.update import Outcome, accumulate_gradients, apply_gradients
 from preprocess.errors import InputError
 from preprocess.files import remove_drafts, write_text
 from preprocess.progress import progress
-from preprocess.stages.ingest import INGEST
 
 _log = logging.getLogger(__name__)
 _TRAINING_MEMORY = (
@@ -63,22 +63,8 @@ def train(plan: Plan, threads: int) -> dict[str, Any]:
         "rebuilt_share": state.rebuilt / state.drawn,
         "kept": kept,
         "kept_epoch": state.best_epoch or len(state.epochs),
-        **_inputs_seen(plan),
+        "fingerprint": training_fingerprint(plan).model_dump(),
         "epochs": state.epochs,
-    }
-
-
-def _inputs_seen(plan: Plan) -> dict[str, Any]:
-    """What prediction checks a new cloud against: its kind, and each feature's least, mean and greatest."""
-    store = plan.store()
-    facts = [store.frame(frame_id).facts(INGEST) for frame_id in plan.splits["train"]]
-    lowest, mean, highest = np.reshape(
-        [frame["features"] for frame in facts], (len(facts), len(plan.dataset.features), 3)
-    ).T
-    ranges = np.column_stack([lowest.min(axis=1), mean.mean(axis=1), highest.max(axis=1)])
-    return {
-        "kind": facts[0]["kind"],
-        "features": dict(zip(plan.dataset.features, ranges.tolist(), strict=True)),
     }
 
 

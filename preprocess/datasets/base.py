@@ -4,21 +4,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Self
 from zipfile import ZipFile
 
 import numpy as np
-from pydantic import BeforeValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from preprocess.arrays import Array, Float32, Float64
 from preprocess.errors import InputError
 from preprocess.geometry.projection import Camera
+from preprocess.intake.options import Options, Unit, Up
 from preprocess.settings import Folder, Settings
+
+if TYPE_CHECKING:
+    from preprocess.intake.fingerprint import Fingerprint
 
 IGNORED = -1
 LARGEST_ID = 2**16 - 1
 
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+_WORDS = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
 Members = Annotated[tuple[str, ...], Field(min_length=1), _ONE_OR_MANY]
 RawId = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 
@@ -31,7 +36,8 @@ class Splits(Settings):
     val: Members | None = None
     """Frames to validate and evaluate on."""
     test: Members | None = None
-    """Frames for `submission`. Where a benchmark has no validation split, another name for `val`."""
+    """Frames for `submission`; a folder's are scored after training. Where a benchmark has no validation
+    split, another name for `val`."""
 
 
 class DatasetSettings(Settings):
@@ -55,16 +61,34 @@ class DatasetSettings(Settings):
     classes: Annotated[dict[RawId, str], Field(min_length=1)] | None = None
     """For `folder`: names by id, as `{0: ground, 7: car}`. Unset: classes.txt, or else the ids found."""
     ignore: Annotated[tuple[RawId, ...], _ONE_OR_MANY] = ()
-    """For `folder`: ids that are neither trained on nor scored."""
+    """For `folder`: ids that are neither trained on nor scored. `predict` leaves such points as they are."""
+    unlabelled: Annotated[tuple[RawId, ...], _ONE_OR_MANY] | None = None
+    """For `folder`: ignored ids that mean "no label yet". The network sees such points, and `predict` labels
+    them. Unset: 0, 1, 255 and 65535, and an id that most training points have."""
     features: Annotated[tuple[str, ...], _ONE_OR_MANY] | None = None
-    """For `folder`: the fields to read. Unset: intensity, colour and normals, where every cloud has them."""
+    """For `folder`: the fields to read. Unset: intensity, colour and normals, if half the clouds have it."""
     kind: Literal["room", "scan"] | None = None
-    """For `folder`: a `scan` has its sensor at the origin; a `room` is in any frame. Unset: `room`."""
+    """For `folder`: a `scan` is one sweep of a sensor; a `room` is any other cloud. Unset: `room`."""
+    unit: Unit | None = None
+    """For `folder`: the unit of the clouds that state none. Unset: metres, unless they look otherwise."""
+    up: Up | None = None
+    """For `folder`: the axis that points up. Unset: z, unless the clouds look otherwise."""
+    scales: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """For `folder`: factors for features, as `{intensity: 1}`, in place of those found from their values."""
+    columns: Annotated[tuple[str, ...], _WORDS] | None = None
+    """For `folder`: the columns of files that name none, as `x y z intensity label`. Unset: guessed."""
+    force: bool = False
+    """For `folder`: take clouds that look unlike the others, or in the wrong unit, as they are."""
+
+    @property
+    def options(self) -> Options:
+        return Options(self.unit, self.up, None, self.scales, self.columns, self.force, in_config=True)
 
     @model_validator(mode="after")
     def _folder_keys(self) -> Self:
-        for key in ("classes", "ignore", "features", "kind"):
-            if self.name != "folder" and getattr(self, key) != type(self).model_fields[key].default:
+        for key, field in type(self).model_fields.items():
+            is_set = getattr(self, key) != field.get_default(call_default_factory=True)
+            if self.name != "folder" and is_set and (field.description or "").startswith("For `folder`"):
                 raise ValueError(f"{key} is for the folder presets; {self.name} has its own, so remove it")
         return self
 
@@ -81,17 +105,18 @@ class ClassMap:
         return list(self.ids)
 
     def to_classes(self, raw_ids: Array, path: Path) -> Array:
-        """int16 classes of the uint16 ids read from `path`."""
+        """int16 classes of the ids read from `path`, among which IGNORED is no label."""
         unknown = IGNORED - 1
-        table = np.full(LARGEST_ID + 1, unknown, np.int16)
-        table[list(self.ignored_ids)] = IGNORED
+        table = np.full(LARGEST_ID + 2, unknown, np.int16)
+        table[[*self.ignored_ids, IGNORED]] = IGNORED
         for number, ids in enumerate(self.ids.values()):
             table[list(ids)] = number
         classes = table[raw_ids]
         if (classes == unknown).any():
             strays = np.unique(raw_ids[classes == unknown])[:5].tolist()
             raise InputError(
-                f"{path} holds ids that are no class of this dataset, such as {strays}. Replace it."
+                f"{path} holds ids that are no class of this dataset, such as {strays}. Replace it; or, if "
+                "these are your own scans, name their ids in dataset.classes."
             )
         return classes
 
@@ -105,7 +130,7 @@ class RawFrame(NamedTuple):
     id: str
     group: str  # a shard holds frames of one group whose numbers are close
     number: int
-    digests: dict[str, str]  # of each file to read, by its role
+    digests: dict[str, str]  # of each file to read, by its role; and whatever else decides how it is read
 
 
 @dataclass(frozen=True)
@@ -113,6 +138,8 @@ class Survey:
     splits: dict[str, list[RawFrame]]
     official: bool  # whether these are the whole official splits
     missing: list[str]  # what `dataset.partial` went without
+    notes: Sequence[str] = ()  # on what was not read, or was read in a way that the user may not expect
+    fingerprint: "Fingerprint | None" = None  # of the training frames, where they have been looked into
 
 
 @dataclass(frozen=True)
@@ -131,7 +158,7 @@ class Photo:
     depth: DepthFile | None = None
 
 
-# A scan has its sensor at the origin. A room is in any frame, and an object in any unit.
+# A captured scan has its sensor at the origin. A room is in any frame, and an object in any unit.
 Kind = Literal["scan", "room", "object"]
 Task = Literal["scenes", "classification", "parts"]
 

@@ -9,6 +9,7 @@ import yaml
 from preprocess.arrays import Float64
 from preprocess.errors import InputError
 from preprocess.geometry.projection import is_rigid
+from preprocess.yaml_text import parse_yaml
 
 _REQUIRED, _OPTIONAL = ("intrinsics", "cloud_to_camera"), ("distortion", "size")
 
@@ -24,7 +25,7 @@ class Calibration:
 def parse_calibration(content: bytes, path: Path) -> Calibration:
     try:
         # YAML reads JSON too, but for its tabs.
-        values = yaml.safe_load(content.decode("utf-8-sig").expandtabs(2))
+        values = parse_yaml(content.decode("utf-8-sig").expandtabs(2))
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is neither YAML nor JSON. Mend it: {error}") from None
     if not isinstance(values, dict) or not set(_REQUIRED) <= set(values) <= {*_REQUIRED, *_OPTIONAL}:

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from preprocess.arrays import UInt8
-from preprocess.cache.inventory import names_in, read_raw
+from preprocess.cache.inventory import read_raw
 from preprocess.datasets.base import Photo
 from preprocess.datasets.semantickitti.calibration import parse_camera
-from preprocess.datasets.semantickitti.sequence import part_path
 from preprocess.errors import InputError
 from preprocess.formats.calibration import Calibration, checked_calibration, parse_calibration
-from preprocess.formats.layout import SPLIT_FOLDERS, Listing
+from preprocess.formats.companions import Tree, calibration_files
 from preprocess.geometry.projection import Camera
 from preprocess.images import checked_image, encode_image
 
@@ -36,32 +35,15 @@ def make_photo(
     )
 
 
-def find_photos(cloud_path: Path) -> list[Photo]:
-    """The photos beside a cloud or, for a scan in velodyne/, in SemanticKITTI's place for them."""
-    folder, cloud = cloud_path.absolute().parent, cloud_path.name
-    if folder.name == "velodyne" and (image := part_path(folder.parent, "image", cloud_path.stem)).exists():
-        return [read_photo(image, part_path(folder.parent, "calibration", ""))]
-    places = [folder, folder.parent] if folder.name in (*SPLIT_FOLDERS, "test") else [folder]
-    listings = {place: Listing(names_in(place)) for place in places}
-    return [
-        read_photo(folder / image, Path(*find_calibration(listings, cloud, image)))
-        for image in listings[folder].images(cloud)
-    ]
-
-
-def find_calibration(listings: dict[Path, Listing], cloud: str, image: str) -> tuple[Path, str]:
-    """Folder and name. `listings` starts with the image's folder."""
-    for folder, listing in listings.items():
-        if name := listing.calibration(cloud, image):
-            return folder, name
-    path = next(iter(listings)) / image
-    raise InputError(f"{path} has no calibration. Write {path.stem}.yaml beside it, or move the image away.")
+def find_photos(cloud_path: Path, tree: Tree | None = None) -> list[Photo]:
+    """The photos that go with a cloud. Several clouds share a `tree`, so that each folder is listed once."""
+    return [read_photo(*files) for files in (tree or Tree()).cameras(cloud_path.absolute())]
 
 
 def read_calibration(path: Path) -> Calibration:
     if path.suffix.lower() != ".txt":
         return parse_calibration(read_raw(path), path)
-    camera = parse_camera(read_raw(path), path, (1, 1))
+    camera = parse_camera(b"\n".join(map(read_raw, calibration_files(path))), path, (1, 1))
     return Calibration(camera.intrinsics, camera.cloud_to_camera, None, None)
 
 

@@ -1,14 +1,9 @@
-"""Point files of any supported format, and arrays as a frame for the stages."""
+"""Point files of any supported format."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from preprocess.arrays import Array, Float32, Float64
 from preprocess.cache.inventory import open_raw
-from preprocess.datasets.base import IGNORED, Capture, Kind, Photo
 from preprocess.errors import InputError
 from preprocess.formats.e57 import read_e57
 from preprocess.formats.las import read_las
@@ -16,12 +11,10 @@ from preprocess.formats.layout import CLOUD_SUFFIXES, TEXT_SUFFIXES
 from preprocess.formats.npy import read_npy
 from preprocess.formats.pcd import read_pcd
 from preprocess.formats.ply import read_ply
-from preprocess.formats.point_file import PointFile, blocks
+from preprocess.formats.point_file import PointFile
 from preprocess.formats.pointcept import COORDINATES, read_pointcept
 from preprocess.formats.scan_bin import read_bin
 from preprocess.formats.table import read_text
-
-__all__ = ["PointFile", "read_points", "to_capture"]
 
 _NAMED: dict[str, Callable[[Path], PointFile]] = {
     ".las": read_las,
@@ -52,34 +45,3 @@ def read_points(path: Path, columns: Sequence[str] | None = None) -> PointFile:
     if path.name == COORDINATES:
         return read_pointcept(path)
     return _NAMED[suffix](path) if suffix in _NAMED else _MAYBE_UNNAMED[suffix](path, columns)
-
-
-def to_capture(
-    xyz: Array,
-    features: Float32,
-    *,
-    kind: Kind,
-    photos: Sequence[Photo] = (),
-    classes: Array | None = None,
-    source: Path,
-) -> Capture:
-    """A room is moved near the origin, with its cameras, so that float32 keeps its detail."""
-    offset = _middle(xyz) if kind == "room" else np.zeros(3)
-    points = np.empty((len(xyz), 3 + features.shape[1]), np.float32)
-    with np.errstate(over="ignore"):
-        for rows in blocks(len(xyz)):
-            points[rows, :3] = xyz[rows] - offset
-    points[:, 3:] = features
-    classes = np.full(len(xyz), IGNORED, np.int16) if classes is None else classes
-    moved = tuple(replace(photo, camera=photo.camera.for_origin(offset)) for photo in photos)
-    return Capture(points, classes, moved, source, kind, tuple(offset.tolist()))
-
-
-def _middle(xyz: Array) -> Float64:
-    """The median, in whole metres so that subtracting it rounds nothing."""
-    middle = np.zeros(3)
-    for axis, values in enumerate(xyz.T):
-        if len(finite := values[np.isfinite(values)]):
-            finite.partition(len(finite) // 2)
-            middle[axis] = np.round(finite[len(finite) // 2])
-    return middle

@@ -1,5 +1,6 @@
 """The first step: a point file in metres with z up, and which of its points count."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from preprocess.arrays import Array, Bool, Float64, Int32
-from preprocess.datasets.base import NORMAL
+from preprocess.datasets.base import NORMAL, DatasetSettings
 from preprocess.formats.point_file import LABEL, PointFile
 from preprocess.intake.coordinates import in_metres, turn_up
 from preprocess.intake.options import Options
@@ -20,6 +21,17 @@ class SetAside(NamedTuple):
 
     not_noise: tuple[int, ...] = ()  # those of LAS's ids for noise that the user has given to a class
     ignored: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, settings: DatasetSettings) -> "SetAside":
+        """A run that records no `unlabelled` was trained with all of its ignored points in view."""
+        seen = settings.ignore if settings.unlabelled is None else settings.unlabelled
+        return cls(
+            tuple(
+                one for one in ASPRS_NOISE if one in (settings.classes or ()) and one not in settings.ignore
+            ),
+            tuple(one for one in settings.ignore if one not in seen),
+        )
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,23 @@ def metric_cloud(file: PointFile, options: Options, set_aside: SetAside) -> Metr
         stated_sensor=converted(file.stated.sensor),
         given_sensor=converted(options.sensor),
     )
+
+
+def array_file(xyz: Array, fields: Mapping[str, Array], name: str) -> PointFile:
+    """Arrays in memory, as a file that states nothing and cannot be written."""
+    return PointFile(
+        Path(name), xyz.astype(np.result_type(xyz, np.float32), copy=False), fields, name, _unsaved
+    )
+
+
+def _unsaved(labels: Array, draft: Path) -> None:
+    raise TypeError("arrays have no file to write labels into")
+
+
+def kept_ids(file: PointFile, aside: Bool) -> Array:
+    """Of the points that are set aside."""
+    ids = file.fields[LABEL][aside]
+    return ids if file.asprs_classes is None else np.where(ids >= 0, ids, file.asprs_classes[aside])
 
 
 def own_ids(file: PointFile) -> Array | None:

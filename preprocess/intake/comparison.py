@@ -1,18 +1,19 @@
 """Refusals of clouds that would get wrong labels. Another place or another sensor is no reason."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from preprocess.errors import InputError
 from preprocess.intake.fingerprint import Fingerprint, Profile
-from preprocess.intake.geometry import Axis, Sizes
+from preprocess.intake.geometry import Sizes
 from preprocess.intake.options import Options
 from preprocess.intake.span import Span
+from preprocess.intake.up_axis import in_file, other_axis
 
 # Factors beyond the training data's span
 _SPARSER, _FAR_SPARSER, _HOPELESS, _FAR_DENSER = 2.0, 10.0, 32.0, 50.0
 _TALLER, _OTHER_OBJECT = 1.3, 8.0
 _WIDER_SWEEP = 2.3  # beyond the median reach; feet give 3.3
-_OUTDOOR_FOOTING = 0.4  # the share of points on the ground, where no training data says
 
 
 def check_geometry(profile: Profile, trained: Fingerprint, options: Options, source: object) -> None:
@@ -24,17 +25,46 @@ def check_geometry(profile: Profile, trained: Fingerprint, options: Options, sou
     if trained.kind == "object":
         faults = [(_other_size(sizes, geometry), units)]
     else:
-        up = None if options.up else _other_axis(profile.axes, geometry)
+        seen = None if options.up and "footing" not in geometry else other_axis(profile.axes, geometry)
+        up = seen and in_file(seen, options.up or "z")
         faults = [
             (_like_degrees(profile, sizes), f"If they are, say so with {options.named('unit', 'degrees')}"),
             (_rounded(profile, sizes, geometry), "Export it again with 64-bit coordinates, or nearer to 0"),
-            (up and f"its ground seems to face {up}, not z", f"Give {options.named('up', up or '')}"),
+            (
+                up and f"its ground seems to face {up}, not {options.up or 'z'}",
+                f"Give {options.named('up', up or '')}",
+            ),
             *((fault, units) for fault in _other_unit(profile, sizes, geometry)),
-            (_other_survey(profile, sizes, geometry), "Train on clouds like this one"),
+            (_other_survey(profile, sizes, geometry), "Check its unit, train on clouds like it"),
         ]
     for fault, remedy in faults:
         if fault:
             raise InputError(f"{source}: {fault}. {remedy}, or go on as it is with {options.named('force')}.")
+
+
+def check_up(profiles: Mapping[Path, Profile], options: Options) -> None:
+    """For training clouds, which have nothing to be compared with but ground as it usually is."""
+    ups = {path: other_axis(one.axes, {}) for path, one in profiles.items() if one.sizes}
+    tipped = {path: up for path, up in ups.items() if up}
+    if 2 * len(tipped) >= len(ups) > 0 and not (options.up or options.force):
+        path, up = next(iter(tipped.items()))
+        raise InputError(
+            f"{path}: its ground seems to face {up}, not z. Give {options.named('up', up)}, or "
+            f"{options.named('up', 'z')} if z is up."
+        )
+
+
+def check_voxels(trained: Fingerprint, edge: float, options: Options, source: object) -> None:
+    """Training clouds in millimetres or kilometres are like each other, but unlike any voxel in metres."""
+    if trained.unit_known or options.force or "spacing" not in trained.geometry:
+        return
+    spacing, extent = trained.geometry["spacing"].median, trained.geometry["extent"].median
+    if spacing > _HOPELESS * edge or extent < 3 * edge:
+        raise InputError(
+            f"{source}: the clouds state no unit. In metres they are {extent:.3g} wide and their points lie "
+            f"{spacing:.3g} apart, which does not suit voxelize.size: {edge:g}. Change that, or "
+            f"give their unit with {options.named('unit', 'UNIT')}."
+        )
 
 
 def _against(name: str, sizes: Sizes, geometry: Mapping[str, Span]) -> str:
@@ -55,8 +85,8 @@ def _other_size(sizes: Sizes, geometry: Mapping[str, Span]) -> str | None:
 def _like_degrees(profile: Profile, sizes: Sizes) -> str | None:
     assert profile.middle
     on_earth = max(map(abs, profile.middle[:2])) <= 360 and not profile.unit_known
-    if on_earth and sizes.extent < 1 and profile.axes["z"].length > 100 * sizes.extent > 0:
-        return f"it is {sizes.extent:.2g} wide and {profile.axes['z'].length:.3g} high, as if x and y were degrees"
+    if on_earth and sizes.extent < 1 and (height := profile.axes["z"].length) > 100 * sizes.extent > 0:
+        return f"it is {sizes.extent:.2g} wide and {height:.3g} high, as if x and y were degrees"
     return None
 
 
@@ -65,27 +95,6 @@ def _rounded(profile: Profile, sizes: Sizes, geometry: Mapping[str, Span]) -> st
     if profile.rounding > max(finest / 4, 0.005):
         return f"so far from 0, its 32-bit coordinates are rounded to {profile.rounding:.2g} m"
     return None
-
-
-def _other_axis(axes: Mapping[str, Axis], geometry: Mapping[str, Span]) -> str | None:
-    """The direction in which the cloud has the ground of the training data, if z is not that."""
-    z, name = axes["z"], max(axes, key=lambda name: axes[name].footing + axes[name].hanging)
-    best = axes[name]
-    ground = max(best.footing, best.footing - best.standing + best.hanging)
-    if "footing" in geometry:
-        usual, height = geometry["footing"].median, geometry["length"].high
-        lacks_ground = 2 * z.footing < min(ground, geometry["footing"].low + usual / 5)
-        too_tall = best.length <= _TALLER * height and z.length > 1.5 * height
-        unlike = ground > usual / 2 and (lacks_ground or too_tall)
-    else:
-        unlike = ground > max(_OUTDOOR_FOOTING / 2, 3 * z.footing) and best.length < z.length
-    if name != "z" and unlike:
-        return name if best.standing >= best.hanging else f"-{name}"
-    rests_below = "standing" in geometry and geometry["standing"].median > 2 * geometry["hanging"].median
-    hangs = (
-        rests_below and z.hanging > max(3 * z.standing, 0.04) and z.standing < geometry["standing"].median / 2
-    )
-    return "-z" if hangs else None
 
 
 def _other_unit(profile: Profile, sizes: Sizes, geometry: Mapping[str, Span]) -> Iterator[str]:
@@ -103,14 +112,15 @@ def _other_unit(profile: Profile, sizes: Sizes, geometry: Mapping[str, Span]) ->
     else:
         name, larger = "spacing", sizes.spacing > spacing.high * _SPARSER
     if larger:
-        yield f"it states no unit, {_against(name, sizes, geometry)}, and {_against('relief', sizes, geometry)}"
+        faults = (_against(one, sizes, geometry) for one in (name, "relief"))
+        yield f"it states no unit, {', and '.join(faults)}"
 
 
 def _other_survey(profile: Profile, sizes: Sizes, geometry: Mapping[str, Span]) -> str | None:
     if "spacing" not in geometry:
         return None
     high = geometry["spacing"].high
-    if sizes.spacing > high * _HOPELESS:
+    if not geometry["spacing"].low / (10 * _HOPELESS) <= sizes.spacing <= high * _HOPELESS:
         return _against("spacing", sizes, geometry)
     even = (
         profile.viewpoint
@@ -118,5 +128,5 @@ def _other_survey(profile: Profile, sizes: Sizes, geometry: Mapping[str, Span]) 
         and 2 * profile.viewpoint.falloff < geometry["falloff"].low - 0.1
     )
     if even and sizes.spacing > high * _TALLER:
-        return f"it is not one sweep of a sensor, as the training scans are, and {_against('spacing', sizes, geometry)}"
+        return f"it is not one sweep of a sensor, and {_against('spacing', sizes, geometry)}"
     return None

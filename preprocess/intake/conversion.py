@@ -16,7 +16,8 @@ from preprocess.intake.comparison import check_geometry
 from preprocess.intake.features import Scale, feature_scales
 from preprocess.intake.fingerprint import Fingerprint, Profile
 from preprocess.intake.options import Options
-from preprocess.intake.sensor import Point, place_sensor
+from preprocess.intake.sample import draw_sample
+from preprocess.intake.sensor import Point, place_sensor, sensor_in_middle
 
 
 class Conversion(BaseModel):
@@ -47,6 +48,15 @@ def conversion_for(profile: Profile, trained: Fingerprint, options: Options, sou
                 f"or go on from the origin with {options.named('force')}."
             )
     return conversion
+
+
+def with_own_sensor(
+    conversion: Conversion, cloud: MetricCloud, rows: Int32, trained: Fingerprint
+) -> Conversion:
+    """For a piece of a map, or stray points, which no one sensor saw."""
+    if not (sample := draw_sample(cloud.xyz, rows)):
+        return conversion.model_copy(update={"kind": "room"})  # ingest puts a sensor in a room's middle
+    return conversion.model_copy(update={"sensor": sensor_in_middle(sample, trained.geometry)})
 
 
 def to_capture(

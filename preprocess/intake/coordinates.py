@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from preprocess.arrays import Array, Float64
+from preprocess.errors import InputError
 from preprocess.formats.point_file import Stated
 from preprocess.intake.options import Options, Up
 
@@ -36,13 +37,14 @@ def turn_up(up: Up) -> Float64:
 
 def in_metres(xyz: Array, stated: Stated, options: Options, source: object) -> Metric:
     """What the file states wins over `options.unit`, unless that is forced."""
-    if options.unit:
-        own = None if options.force else _by_statement(xyz, stated)
-        given = _by_statement(xyz, _as_stated(options.unit)) if own is None else own
-        if own and own.scale is not None and not math.isclose(own.scale[0], _METRES.get(options.unit, 0)):
-            _log.warning("%s states its own unit, which is used in place of %s.", source, options.unit)
-        return given or Metric(xyz, False, np.ones(3))
-    return _by_statement(xyz, stated) or Metric(xyz, False, np.ones(3))
+    if not (options.unit and options.force) and (own := _by_statement(xyz, stated)):
+        unit = _METRES.get(options.unit or "", 0)
+        if unit and not options.in_config and own.scale is not None and not math.isclose(own.scale[0], unit):
+            _log.warning("%s states another unit than %s, and its own is used.", source, options.unit)
+        return own
+    if not (given := _by_statement(xyz, _as_stated(options.unit or options.usual_unit or "m"))):
+        raise InputError(f"{source} is not in degrees. Give its unit with {options.named('unit', 'UNIT')}.")
+    return given._replace(unit_known=bool(options.unit))
 
 
 def _as_stated(unit: str) -> Stated:
@@ -97,11 +99,12 @@ def _projected(xyz: Array, crs: "CRS", vertical: float) -> Metric | None:
     from pyproj import CRS, Transformer
 
     source = crs if crs.is_geocentric else crs.to_2d()
-    lon, lat, _ = Transformer.from_crs(source, CRS.from_epsg(4326), always_xy=True).transform(*_middle(xyz))
+    x, y, z = _middle(xyz)
+    lon, lat, _ = Transformer.from_crs(source, CRS.from_epsg(4326), always_xy=True).transform(x, y, z)
     if not (abs(lon) <= 360 and abs(lat) <= 90):
         return None
     # Rounded, so that a stray point does not move the grid.
     grid = CRS.from_dict({"proj": "tmerc", "lon_0": round(lon, 1), "lat_0": 0, "datum": "WGS84"})
     transformer = Transformer.from_crs(source, grid.to_3d() if crs.is_geocentric else grid, always_xy=True)
-    x, y, z = transformer.transform(*xyz.T.astype(np.float64))
+    x, y, z = transformer.transform(xyz[:, 0], xyz[:, 1], xyz[:, 2])
     return Metric(np.column_stack([x, y, z if crs.is_geocentric else xyz[:, 2] * vertical]), True, None)

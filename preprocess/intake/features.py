@@ -17,6 +17,7 @@ from preprocess.intake.values import BRIGHTNESSES, Brightness, Group, Values, gr
 _log = logging.getLogger(__name__)
 _DEPTHS = (1, 100, 255, 1023, 4095, 16383, 65535)
 _COLOUR_DEPTHS = (1, 255, 4095, 65535)
+_BOUNDS: dict[Group, tuple[float, float]] = {COLOUR: (0, 1), NORMAL: (-np.inf, np.inf)}
 _PLACES_DIFFER = 1.5  # the factor by which one sensor's level may pass that of the training clouds
 _NEAR_LEVEL, _SAME_TOP, _LIKE_CONTRAST, _FAR_LEVEL = 1.15, 1.3, 2.0, 8.0
 
@@ -51,7 +52,7 @@ class Scale(NamedTuple):
 def trained_features(
     clouds: Sequence[Mapping[str, Values]], names: Sequence[str], options: Options
 ) -> dict[str, Feature]:
-    features = {}
+    features: dict[str, Feature] = {}
     for group in groups_of(names):
         having = [[cloud[name] for name in group] for cloud in clouds if group[0] in cloud]
         if not having:
@@ -80,7 +81,7 @@ def feature_scales(
         if group != NORMAL and not options.force:
             _check_range(group, channels, features[0], options, source)
         for name, values, feature in zip(group, channels, features, strict=True):
-            low, high = {COLOUR: (0, 1), NORMAL: (-np.inf, np.inf)}.get(group, feature.bounds)
+            low, high = _BOUNDS.get(group, feature.bounds)
             outside = values.least < low or values.greatest > high
             fill = feature.mean if values.gaps else None
             scales[name] = Scale(factor, offset, (low, high) if outside else None, fill)
@@ -167,8 +168,8 @@ def _matched(
                 return 1.0, 0.0
             raise InputError(
                 f"{source} has a mean {_title(group)} of {own.level:.3g}, where the training clouds have "
-                f"{trained.level}. It may be another scale, or one material throughout. Give the factor, or 1 "
-                f"to keep the values, with {options.named_scale(group[0])}."
+                f"{trained.level}. It may be another scale, or one material throughout. Give the factor, "
+                f"or 1 to keep the values, with {options.named_scale(group[0])}."
             )
     else:
         factor = trained.level.median / own.level

@@ -1,6 +1,7 @@
 """A profile sums up one cloud, and a fingerprint the clouds that a run was trained on."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import median_low
 
 from pydantic import BaseModel
 
@@ -12,9 +13,11 @@ from preprocess.intake.options import Options
 from preprocess.intake.sample import draw_sample, sample_rows
 from preprocess.intake.sensor import Point, Viewpoint, find_viewpoint, sensor_spans
 from preprocess.intake.span import Span
+from preprocess.intake.up_axis import other_axis
 from preprocess.intake.values import Values, groups_of, is_blank, measure_values
 
 _VALUES_SAMPLED = 2**18
+_OTHER_UNIT = 30  # times the usual spacing
 
 
 class Profile(BaseModel):
@@ -29,10 +32,16 @@ class Profile(BaseModel):
     axes: dict[str, Axis] = {}
     viewpoint: Viewpoint | None = None  # of a scan
 
+    def is_wider_than_a_sweep(self, width: float) -> bool:
+        return bool(
+            self.viewpoint and self.sizes and not self.viewpoint.sweep and self.sizes.extent > 1.5 * width
+        )
+
 
 class Fingerprint(BaseModel):
     kind: Kind
     clouds: int = 0  # that were measured
+    unit_known: bool = False  # for most of them
     geometry: dict[str, Span] = {}  # in metres, or as shares of the points: see Sizes, Axis and sensor_spans
     features: dict[str, Feature]
     classes: dict[str, float] = {}  # shares of the labelled points
@@ -59,15 +68,28 @@ def fingerprint_of(
     profiles: Sequence[Profile], kind: Kind, names: Sequence[str], counts: Mapping[str, int], options: Options
 ) -> Fingerprint:
     """`counts` are the points of each class."""
-    rows = [one.sizes._asdict() | one.axes["z"]._asdict() for one in profiles if one.sizes]
+    usual = _usual(profiles, kind)
+    rows = [one.sizes._asdict() | one.axes["z"]._asdict() for one in usual if one.sizes]
     geometry = {name: Span.of(row[name] for row in rows) for name in (rows[0] if rows else ())}
     return Fingerprint(
         kind=kind,
         clouds=len(profiles),
-        geometry=geometry | sensor_spans([one.viewpoint for one in profiles if one.viewpoint]),
+        unit_known=2 * sum(one.unit_known for one in profiles) > len(profiles),
+        geometry=geometry | sensor_spans([one.viewpoint for one in usual if one.viewpoint]),
         features=trained_features([one.values for one in profiles], names, options),
         classes={name: count / max(sum(counts.values()), 1) for name, count in counts.items()},
     )
+
+
+def _usual(profiles: Sequence[Profile], kind: Kind) -> list[Profile]:
+    """A few clouds in another unit or on their side must not make their like seem normal."""
+    spacings = [(one, one.sizes.spacing) for one in profiles if one.sizes]
+    if not spacings or kind == "object":
+        return list(profiles)
+    middle = median_low(spacing for _, spacing in spacings)
+    usual = [one for one, spacing in spacings if middle / _OTHER_UNIT <= spacing <= middle * _OTHER_UNIT]
+    upright = [one for one in usual if not other_axis(one.axes, {})]
+    return upright if 2 * len(upright) > len(usual) else usual
 
 
 def _field_values(cloud: MetricCloud, names: Iterable[str]) -> dict[str, Values]:

@@ -37,7 +37,7 @@ def find_viewpoint(sample: Sample, stated: Float64 | None) -> Viewpoint:
     falloff = _Falloff(xy[::4], sample.planes.spreads[::4], reach)
     best, most = falloff.peak(centre)
     surrounded = bool(np.hypot(*(best - centre)) < _SURROUNDED * reach)
-    foot = _point([*centre, _ground(sample, centre)] + sample.middle)
+    foot = _above_ground(sample, centre, 0)
     for place in [np.zeros(3)] if stated is None else [stated, np.zeros(3)]:
         local = place[:2] - sample.middle[:2]
         off_centre = float(np.hypot(*(local - centre))) / reach
@@ -75,13 +75,26 @@ def sensor_spans(viewpoints: Sequence[Viewpoint]) -> dict[str, Span]:
 def place_sensor(viewpoint: Viewpoint, trained: Mapping[str, Span]) -> Point | None:
     """The place from which the ground lies as it did in training. None if the cloud does not show it."""
     heights, centred = trained.get("sensor_height"), trained.get("off_centre")
-    height, claimed = heights.median if heights else _EYE_HEIGHT, viewpoint.claimed
+    height, claimed = _usual_height(trained), viewpoint.claimed
     if claimed and (viewpoint.sweep or not centred or viewpoint.off_centre <= centred.high + 2 * _CENTRAL):
         if not heights or heights.low - _HEIGHT_SLACK <= viewpoint.height <= heights.high + _HEIGHT_SLACK:
             return claimed
         if viewpoint.off_centre < _CENTRAL / 2 or not viewpoint.foot:
             return (*claimed[:2], claimed[2] - viewpoint.height + height)
     return viewpoint.foot and (*viewpoint.foot[:2], viewpoint.foot[2] + height)
+
+
+def sensor_in_middle(sample: Sample, trained: Mapping[str, Span]) -> Point:
+    centre = _geometric_median(sample.xyz[:, :2].astype(np.float64))
+    return _above_ground(sample, centre, _usual_height(trained))
+
+
+def _above_ground(sample: Sample, place: Float64, height: float) -> Point:
+    return _point(sample.middle + np.append(place, _ground(sample, place) + height))
+
+
+def _usual_height(trained: Mapping[str, Span]) -> float:
+    return trained["sensor_height"].median if "sensor_height" in trained else _EYE_HEIGHT
 
 
 def _point(values: Array) -> Point:

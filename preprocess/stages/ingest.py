@@ -103,7 +103,7 @@ def _compute(frame: Frame, _: None) -> NewEntry:
     if not count:
         raise InputError(f"{capture.source} holds only NaN, infinite or zero points. Replace or remove it.")
     if masked:
-        _log.warning("%s: masked %d NaN, infinite or zero points", capture.source, masked)
+        _log.warning("%s: masked %d points that are NaN, infinite, zero or set aside", capture.source, masked)
     origin = (
         _virtual_sensor(capture.points[usable, :3]) if capture.kind == "room" else np.zeros(3, np.float32)
     )

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from feast.predict.features import Features, Seen
 from hypothesis import given
 
 from feast.predict import blocks
-from feast.predict.features import Features, Seen
 from preprocess.errors import InputError
 from tests.geometry.clouds import clouds
 

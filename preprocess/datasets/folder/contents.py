@@ -1,54 +1,87 @@
 """What each of a folder's clouds holds, remembered by digest so that it is decoded once."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
+from preprocess.arrays import Array
 from preprocess.cache.keys import key_of
-from preprocess.datasets.base import RawFrame
+from preprocess.datasets.base import COLOUR, IGNORED, NORMAL, DatasetSettings, RawFrame
 from preprocess.datasets.folder.files import paths_of
 from preprocess.datasets.folder.labels import read_ids
+from preprocess.errors import each_or_faults
 from preprocess.files import read_kept, write_text
 from preprocess.formats.columns import INTENSITY
 from preprocess.formats.point_file import LABEL
 from preprocess.formats.points import read_points
+from preprocess.intake.cloud import MetricCloud, SetAside, metric_cloud, noise, withheld
+from preprocess.intake.fingerprint import Profile, profile_of
 from preprocess.progress import progress
 
-READER_VERSION = 1  # raise it when the same files would be read differently
+READER_VERSION = 2  # raise it when the same files would be read differently
+# Other fields, such as time or instance, are used only when asked for: they could give labels away.
+USUAL_FEATURES = (INTENSITY, *COLOUR, *NORMAL)
 
 
-class Contents(NamedTuple):
+class Contents(BaseModel):
+    profile: Profile
     fields: list[str]
-    ids: list[int]
-    top_intensity: float  # 0 without any
+    ids: dict[int, int]  # points by label, without withheld points and noise
+    noise: dict[int, int]
+    moments: list[float]  # of the coordinates, to tell a copy in another format
 
 
-def contents_of(frames: Iterable[RawFrame], root: Path, cache_root: Path) -> dict[Path, Contents]:
-    """By the cloud's path."""
+def read_cloud(paths: Mapping[str, Path], settings: DatasetSettings) -> tuple[MetricCloud, Array]:
+    """And its ids."""
+    file = read_points(paths["cloud"], settings.columns)
+    return metric_cloud(file, settings.options, SetAside.of(settings)), read_ids(file, paths.get("labels"))
+
+
+def contents_of(
+    frames: Mapping[str, RawFrame], settings: DatasetSettings, cache_root: Path
+) -> dict[str, Contents]:
+    """By frame ID."""
+    root = settings.root
+    assert root
     record = cache_root / "inventory" / f"{key_of(str(root.absolute()), READER_VERSION)}-contents.json"
     kept = read_kept(record)
-    files = {_key(frame): paths_of(frame, root) for frame in frames}
-    if unread := [key for key in files if key not in kept]:
-        try:
-            with progress("looking into new clouds", len(unread), "clouds") as bar:
-                for key in unread:
-                    kept[key] = _look_into(files[key])
-                    bar.update()
-        finally:
-            write_text(record, json.dumps(kept))
-    return {paths["cloud"]: Contents(*kept[key]) for key, paths in files.items()}
+    names = [*USUAL_FEATURES, *sorted(set(settings.features or ()) - set(USUAL_FEATURES))]
+    reading = [settings.unit, settings.up, settings.columns, settings.force, settings.kind, names]
+    reading_key = key_of(reading, SetAside.of(settings))
+    keys = {frame_id: key_of(_cloud_digests(frame), reading_key) for frame_id, frame in frames.items()}
+    if unread := [frame_id for frame_id, key in keys.items() if key not in kept]:
+        with progress("looking into new clouds", len(unread), "clouds") as bar:
+
+            def look_into(frame_id: str) -> None:
+                bar.update()
+                contents = _contents(*read_cloud(paths_of(frames[frame_id], root), settings), names, settings)
+                kept[keys[frame_id]] = contents.model_dump()
+
+            try:
+                each_or_faults(look_into, unread)
+            finally:
+                write_text(record, json.dumps(kept))
+    return {frame_id: Contents.model_validate(kept[key]) for frame_id, key in keys.items()}
 
 
-def _key(frame: RawFrame) -> str:
-    return key_of({key: one for key, one in frame.digests.items() if key.startswith(("cloud:", "labels:"))})
+def _cloud_digests(frame: RawFrame) -> dict[str, str]:
+    return {key: one for key, one in frame.digests.items() if key.startswith(("cloud:", "part", "labels:"))}
 
 
-def _look_into(paths: Mapping[str, Path]) -> Contents:
-    cloud = read_points(paths["cloud"])
-    ids = np.unique(read_ids(cloud, paths.get("labels"))).tolist()
-    intensity = cloud.fields.get(INTENSITY, np.zeros(0))
-    top = float(intensity.max(initial=0, where=np.isfinite(intensity)))
-    return Contents([name for name in cloud.fields if name != LABEL], ids, top)
+def _contents(cloud: MetricCloud, ids: Array, names: list[str], settings: DatasetSettings) -> Contents:
+    counted, is_noise = ~withheld(cloud.file) & (ids != IGNORED), noise(cloud.file, SetAside.of(settings))
+    axes = [values.take(cloud.rows) for values in cloud.xyz.T] if len(cloud.rows) else []
+    return Contents(
+        profile=profile_of(cloud, names, settings.kind or "room"),
+        fields=[name for name in cloud.file.fields if name != LABEL],
+        ids=_counts(ids[counted & ~is_noise]),
+        noise=_counts(ids[counted & is_noise]),
+        moments=[float(moment(values, dtype=np.float64)) for moment in (np.mean, np.std) for values in axes],
+    )
+
+
+def _counts(ids: Array) -> dict[int, int]:
+    return {raw_id: count for raw_id, count in enumerate(np.bincount(ids).tolist()) if count}

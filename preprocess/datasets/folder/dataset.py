@@ -1,35 +1,51 @@
 """A user's own folder of labelled clouds. docs/own-data.md gives the layout."""
 
 import json
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, check_unchanged, file_digest
-from preprocess.datasets.base import (
-    COLOUR,
-    NORMAL,
-    Capture,
-    ClassMap,
-    Dataset,
-    DatasetSettings,
-    RawFrame,
-    Survey,
-)
-from preprocess.datasets.folder.contents import READER_VERSION, Contents, contents_of
+from preprocess.datasets.base import IGNORED, Capture, ClassMap, Dataset, DatasetSettings, RawFrame, Survey
+from preprocess.datasets.folder import findings
+from preprocess.datasets.folder.contents import READER_VERSION, Contents, contents_of, read_cloud
 from preprocess.datasets.folder.files import FolderFiles, paths_of
-from preprocess.datasets.folder.labels import read_class_list, read_ids
-from preprocess.errors import InputError
-from preprocess.formats.columns import INTENSITY, canonical_names
-from preprocess.formats.layout import CLASS_LIST, SPLIT_FOLDERS
+from preprocess.datasets.folder.labels import ClassList, read_class_list
+from preprocess.datasets.folder.splits import FolderSplits
+from preprocess.errors import InputError, each_or_faults
+from preprocess.formats.columns import canonical_names
+from preprocess.formats.layout import CLASS_LIST
 from preprocess.formats.photos import read_calibration, read_photo
-from preprocess.formats.points import read_points, to_capture
+from preprocess.intake.cloud import SetAside
+from preprocess.intake.comparison import check_up
+from preprocess.intake.conversion import Conversion, conversion_for, to_capture
+from preprocess.intake.fingerprint import Fingerprint, fingerprint_of
 
-_log = logging.getLogger(__name__)
-_MOST_FOUND_IDS = 256
-_CLEARLY_ABOVE_ONE = 30
+_CONVERSION = "conversion"  # a frame's own, among its digests: it is in the key, and the fingerprint is not
+
+
+@dataclass(frozen=True)
+class _Look:
+    files: FolderFiles
+    splits: dict[str, list[str]]
+    missing: list[str]
+    contents: dict[str, Contents]  # of the unlabelled clouds too
+
+    @classmethod
+    def into(cls, files: FolderFiles, settings: DatasetSettings, cache_root: Path) -> "_Look":
+        splits = FolderSplits(files, settings)
+        contents = contents_of(files.frames(splits.candidates, images=False), settings, cache_root)
+        labelled = {one for one, cloud in contents.items() if findings.is_labelled(cloud, settings)}
+        return cls(files, splits.among(labelled, cache_root), splits.missing, contents)
+
+    def ids(self, *splits: str) -> list[str]:
+        """Of all splits, if none is named."""
+        return sorted({one for split in splits or self.splits for one in self.splits.get(split, ())})
+
+    def clouds(self, *splits: str) -> dict[Path, Contents]:
+        return {self.files.clouds[one]: self.contents[one] for one in self.ids(*splits)}
 
 
 class OwnFolder(Dataset):
@@ -49,93 +65,113 @@ class OwnFolder(Dataset):
 
     @classmethod
     def completed(cls, settings: DatasetSettings, cache_root: Path) -> DatasetSettings:
-        dataset = cls(settings, cache_root)
-        files = dataset._files()
-        classes = settings.classes or _listed_classes(files)
-        frames = files.frames(files.select(dataset, SPLIT_FOLDERS).all_ids, images=False)
-        contents = contents_of(frames.values(), dataset.root, cache_root)
-        found = {
-            "classes": classes or dataset._found_classes(contents),
-            "features": _common_features(contents)
-            if settings.features is None
-            else tuple(canonical_names(settings.features, Path("dataset.features"))),
+        files = cls(settings, cache_root)._files()
+        listed = ClassList(settings.classes, False) if settings.classes else _listed_classes(files)
+        unlabelled = settings.unlabelled
+        given = {
+            "classes": listed.names or None,
+            "ignore": tuple(dict.fromkeys([*settings.ignore, *(unlabelled or ())])),
+            "unlabelled": findings.usually_unlabelled(settings) if unlabelled is None else unlabelled,
+            "features": settings.features and _canonical(settings.features),
+            "scales": dict(zip(_canonical(list(settings.scales)), settings.scales.values(), strict=True)),
             "kind": settings.kind or "room",
+        }
+        settings = settings.model_copy(update=given)
+        look = _Look.into(files, settings, cache_root)
+        training, clouds = look.clouds("train").values(), look.clouds().values()
+        if listed.counted and (last := max(listed.names)) not in findings.id_counts(clouds):
+            raise InputError(
+                f"{files.root / CLASS_LIST} names the ids 0 to {last}, but no point has {last}. If its first "
+                f"line, `{listed.names[0]}`, is a title, remove it. If not, write each line as `7 car`."
+            )
+        found = {
+            "classes": settings.classes or findings.found_classes(clouds, settings),
+            "unlabelled": findings.found_unlabelled(training, settings) if unlabelled is None else unlabelled,
+            "features": findings.found_features(training) if settings.features is None else settings.features,
         }
         return settings.model_copy(update=found)
 
     @property
     def identity(self) -> object:
-        return [super().identity, self.features, self.settings.kind, READER_VERSION]
+        reading = self.settings.model_dump(mode="json", include={"kind", "unit", "up", "columns", "force"})
+        return [super().identity, self.features, reading, SetAside.of(self.settings), READER_VERSION]
 
     def survey(self, splits: Sequence[str], *, needs_images: bool) -> Survey:
-        files = self._files()
-        files.warn_of_unused()
-        chosen = files.select(self, splits)
-        frames = files.frames(chosen.all_ids, images=self.settings.images)
-        self._check_contents(contents_of(frames.values(), self.root, self.cache_root))
-        paths = [paths_of(frame, self.root) for frame in frames.values()]
-        if files.inventory.live:
-            for path in {one for roles in paths for role, one in roles.items() if "calibration" in role}:
-                read_calibration(path)
-        if needs_images:
-            self._check_images(paths)
-        return chosen.survey(frames)
-
-    def read(self, frame: RawFrame) -> Capture:
-        paths = paths_of(frame, self.root)
-        for path, digest in zip(paths.values(), frame.digests.values(), strict=True):
-            check_unchanged(path, file_digest(path), digest)
-        cloud = read_points(paths["cloud"])
-        features = np.empty((len(cloud.xyz), len(self.features)), np.float32)
-        for column, name in enumerate(self.features):
-            features[:, column] = cloud.fields[name]
-        classes = self.class_map.to_classes(read_ids(cloud, paths.get("labels")), cloud.path)
-        photos = [
-            read_photo(path, paths[role.replace("image", "calibration")])
-            for role, path in paths.items()
-            if role.startswith("image")
-        ]
-        kind = self.settings.kind or "room"
-        return to_capture(cloud.xyz, features, kind=kind, photos=photos, classes=classes, source=cloud.path)
-
-    def _files(self) -> FolderFiles:
-        return FolderFiles(Inventory(self.root, self.cache_root, rescan=self.settings.rescan))
-
-    def _found_classes(self, contents: Mapping[Path, Contents]) -> dict[int, str] | None:
-        ids = sorted({one for cloud in contents.values() for one in cloud.ids} - set(self.settings.ignore))
-        if len(ids) > _MOST_FOUND_IDS:
-            raise InputError(
-                f"{self.root} has {len(ids)} different labels, which look like instances or measurements. "
-                "If they are classes, list them in dataset.classes."
-            )
-        return {raw_id: str(raw_id) for raw_id in ids} or None
-
-    def _check_contents(self, contents: Mapping[Path, Contents]) -> None:
-        known = {*(self.settings.classes or ()), *self.settings.ignore}
-        for path, cloud in contents.items():
-            if strays := sorted(set(cloud.ids) - known):
-                raise InputError(
-                    f"{path} has ids that the class list lacks: {strays[:10]}. "
-                    f"Add them to dataset.classes (or {CLASS_LIST}), or to dataset.ignore."
-                )
-            if lacking := [name for name in self.features if name not in cloud.fields]:
-                raise InputError(
-                    f"{path} has no feature {', '.join(lacking)}. "
-                    f"Choose dataset.features from: {', '.join(cloud.fields) or 'nothing, so set it to []'}."
-                )
+        """The test split comes with the others, if there is one."""
+        look = _Look.into(self._files(), self.settings, self.cache_root)
+        training = look.clouds("train")
+        findings.check_ids(look.clouds(), self.settings)
         if len(self.class_map.ids) < 2:
             raise InputError(
                 f"{self.root} has fewer than two classes. Check its labels, "
                 "dataset.classes and dataset.ignore."
             )
-        tops = sorted((cloud.top_intensity, path) for path, cloud in contents.items() if cloud.top_intensity)
-        if INTENSITY in self.features and tops and tops[0][0] <= 1 and tops[-1][0] > _CLEARLY_ABOVE_ONE:
-            raise InputError(
-                f"intensity reaches {tops[0][0]:g} in {tops[0][1]}, and {tops[-1][0]:g} in {tops[-1][1]}. "
-                "Bring the clouds to one scale, or leave intensity out of dataset.features."
-            )
+        findings.check_features(training, self.features)
+        findings.check_copies(training, look.clouds("val", "test"))
+        fingerprint = self._fingerprint(training)
+        frames = look.files.frames(look.ids(), images=self.settings.images)
 
-    def _check_images(self, paths: Sequence[Mapping[str, Path]]) -> None:
+        def convert(frame_id: str) -> None:
+            profile, path = look.contents[frame_id].profile, look.files.clouds[frame_id]
+            conversion = conversion_for(profile, fingerprint, self.settings.options, path)
+            frames[frame_id].digests[_CONVERSION] = conversion.model_dump_json()
+
+        each_or_faults(convert, frames)
+        paths = [paths_of(frame, self.root) for frame in frames.values()]
+        if look.files.inventory.live:
+            for path in {one for roles in paths for role, one in roles.items() if "calibration" in role}:
+                read_calibration(path)
+        notes = [*self._notes(look, fingerprint), *(self._image_notes(paths) if needs_images else ())]
+        members = {split: [frames[one] for one in ids] for split, ids in look.splits.items()}
+        return Survey(members, False, look.missing, notes, fingerprint)
+
+    def read(self, frame: RawFrame) -> Capture:
+        paths = paths_of(frame, self.root)
+        for path, digest in zip(paths.values(), frame.digests.values(), strict=False):
+            check_unchanged(path, file_digest(path), digest)
+        cloud, ids = read_cloud(paths, self.settings)
+        photos = [
+            read_photo(path, paths[role.replace("image", "calibration")])
+            for role, path in paths.items()
+            if role.startswith("image")
+        ]
+        conversion = Conversion.model_validate_json(frame.digests[_CONVERSION])
+        capture = to_capture(cloud, cloud.rows, conversion, self.features, photos)
+        points = np.full((len(ids), capture.points.shape[1]), np.nan, np.float32)
+        points[cloud.rows] = capture.points
+        ids[cloud.aside] = IGNORED
+        return replace(capture, points=points, classes=self.class_map.to_classes(ids, cloud.path))
+
+    def _files(self) -> FolderFiles:
+        return FolderFiles(
+            Inventory(self.root, self.cache_root, rescan=self.settings.rescan), self.cache_root
+        )
+
+    def _fingerprint(self, training: Mapping[Path, Contents]) -> Fingerprint:
+        options, by_id = self.settings.options, findings.id_counts(training.values())
+        counts = {name: sum(by_id[raw_id] for raw_id in ids) for name, ids in self.class_map.ids.items()}
+        profiles = {path: cloud.profile for path, cloud in training.items()}
+        check_up(profiles, options)
+        return fingerprint_of(
+            list(profiles.values()), self.settings.kind or "room", self.features, counts, options
+        )
+
+    def _notes(self, look: _Look, fingerprint: Fingerprint) -> Iterator[str]:
+        clouds, used = look.files.clouds, set(look.ids())
+        unread = {
+            "not of a kind that we read, or a label file without its cloud": look.files.strays(),
+            "in no split": [path for one, path in clouds.items() if one not in look.contents],
+            "without labels": [clouds[one] for one in look.contents if one not in used],
+        }
+        for reason, paths in unread.items():
+            if paths:
+                yield f"not used, being {reason}: {findings.some(paths)}."
+        yield from findings.feature_notes(look.clouds(), look.clouds("train"), self.features)
+        for name, feature in fingerprint.features.items():
+            if feature.relative:
+                yield f"the clouds' {name} is on different scales, so each is brought to the same mean."
+
+    def _image_notes(self, paths: Sequence[Mapping[str, Path]]) -> Iterator[str]:
         blind = [roles["cloud"] for roles in paths if "image0" not in roles]
         if len(blind) == len(paths):
             raise InputError(
@@ -143,17 +179,17 @@ class OwnFolder(Dataset):
                 "or set model.camera: false."
             )
         if blind:
-            _log.warning("%d of %d clouds have no image, such as %s.", len(blind), len(paths), blind[0])
+            yield f"{len(blind)} of {len(paths)} clouds have no image: {findings.some(blind)}."
 
 
-def _listed_classes(files: FolderFiles) -> dict[int, str]:
-    path = files.top_file(CLASS_LIST)
-    listed = files.inventory.remembered(CLASS_LIST, lambda: json.dumps(read_class_list(path) if path else {}))
-    return {int(raw_id): name for raw_id, name in json.loads(listed).items()}
+def _canonical(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(canonical_names(names, Path("dataset.features")))
 
 
-def _common_features(contents: Mapping[Path, Contents]) -> tuple[str, ...]:
-    """Other fields, such as time or instance, are used only when asked for: they could give labels away."""
-    groups = [(INTENSITY,), COLOUR, NORMAL]
-    common = [group for group in groups if all(set(group) <= set(one.fields) for one in contents.values())]
-    return tuple(name for group in common for name in group)
+def _listed_classes(files: FolderFiles) -> ClassList:
+    path = files.tree.file(files.root, CLASS_LIST)
+    listed = files.inventory.remembered(
+        "class list", lambda: json.dumps(read_class_list(path) if path else ClassList({}, False))
+    )
+    names, counted = json.loads(listed)
+    return ClassList({int(raw_id): name for raw_id, name in names.items()}, counted)

@@ -1,105 +1,115 @@
-"""The clouds of a user's folder, the files that go with each, and their split."""
+"""The clouds of a user's folder, and the files that go with each."""
 
-import logging
-from collections.abc import Sequence
+import json
+import os
+import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from preprocess.cache.inventory import Inventory
-from preprocess.datasets.base import Dataset, RawFrame
-from preprocess.datasets.splits import Selection, select_frames, under
+from preprocess.datasets.base import RawFrame
 from preprocess.errors import InputError
-from preprocess.formats.layout import CLOUD_SUFFIXES, SPLIT_FOLDERS, Listing, cloud_stem, is_cloud
-from preprocess.formats.photos import find_calibration
+from preprocess.formats.companions import CALIBRATION_SUFFIXES, IMAGE_SUFFIXES, Tree, calibration_files
+from preprocess.formats.layout import CLOUD_SUFFIXES, LABEL_ENDINGS, cloud_folders, cloud_stem
+from preprocess.formats.pointcept import COORDINATES
 
-_log = logging.getLogger(__name__)
-_TOP = "."
-_VAL_EVERY = 5
-_LAYOUT = f"labelled clouds ({', '.join(CLOUD_SUFFIXES)}), loose or in train/ and val/"
+LAYOUT = f"labelled clouds ({', '.join(CLOUD_SUFFIXES)}), loose or in train/ and val/"
+_KITTI_FOLDERS = re.compile(r"^(dataset/)?sequences/|(?<![^/])velodyne/")  # they are no part of a frame's ID
+_NO_DATA = (
+    *IMAGE_SUFFIXES,
+    *CALIBRATION_SUFFIXES,
+    ".txt",
+    ".md",
+    ".html",
+    ".pdf",
+    ".py",
+    ".log",
+    ".all",
+    ".lax",
+)
 
 
 class FolderFiles:
-    def __init__(self, inventory: Inventory) -> None:
-        self.inventory = inventory
-        self._listings = {folder: Listing(inventory.sizes(folder)) for folder in (*SPLIT_FOLDERS, _TOP)}
-        self._folders = [folder for folder in SPLIT_FOLDERS if self._listings[folder].clouds] or [_TOP]
-        self._clouds: dict[str, tuple[str, str]] = {}  # folder and name, by frame ID
-        for folder in self._folders:
-            for name in self._listings[folder].clouds:
-                frame_id = Path(folder, cloud_stem(name)).as_posix()
-                if frame_id in self._clouds:
-                    raise InputError(
-                        f"{inventory.root / folder} has both {self._clouds[frame_id][1]} and {name}. "
-                        "Rename or remove one."
-                    )
-                self._clouds[frame_id] = (folder, name)
-        if not self._clouds:
-            fault = "holds no clouds" if inventory.root.exists() else "does not exist"
-            raise InputError(f"dataset.root: {inventory.root} {fault}. Set it to a folder of {_LAYOUT}.")
+    def __init__(self, inventory: Inventory, cache_root: Path) -> None:
+        self.inventory, self.root = inventory, inventory.root
+        self.tree = Tree(self.root, self._names)
+        self._folders = [
+            self.root / name
+            for name in json.loads(inventory.remembered("folders", lambda: self._walk(cache_root)))
+        ]
+        self.clouds: dict[str, Path] = {}  # by frame ID
+        for cloud in (cloud for folder in self._folders for cloud in self.tree.clouds(folder)):
+            if (other := self.clouds.setdefault(self._frame_id(cloud), cloud)) != cloud:
+                raise InputError(
+                    f"{self.root} has both {other.relative_to(self.root)} and "
+                    f"{cloud.relative_to(self.root)}. Rename or remove one."
+                )
+        if not self.clouds:
+            fault = "holds no clouds" if self.root.exists() else "does not exist"
+            raise InputError(f"dataset.root: {self.root} {fault}. Set it to a folder of {LAYOUT}.")
 
-    def top_file(self, name: str) -> Path | None:
-        found = self._listings[_TOP].first(name)
-        return self.inventory.root / found if found else None
-
-    def select(self, dataset: Dataset, splits: Sequence[str]) -> Selection:
-        ids = sorted(self._clouds)
-
-        def frames_of(member: str) -> list[str]:
-            return [member] if member in self._clouds else under(member, ids)
-
-        def tidy(member: str) -> str:
-            path = Path(member.strip())
-            is_file_name = member not in self._clouds and is_cloud(path.name)
-            return (path.with_name(cloud_stem(path.name)) if is_file_name else path).as_posix()
-
-        named = dataset.settings.splits
-        taken = {one for member in named.train or () for one in frames_of(tidy(member))}
-        if "val" in self._folders:
-            val = under("val", ids)
-        else:
-            val = ids if taken else ids[_VAL_EVERY - 1 :: _VAL_EVERY] or ids[-1:]
-        usual = {
-            "train": [one for one in ids if not one.startswith("val/")],
-            "val": [one for one in val if one not in taken],
-        }
-        members = {split: dict.fromkeys(usual.get(split, ()), 1) for split in splits}
-        chosen = select_frames(dataset, members, frames_of, _LAYOUT, tidy)
-        return Selection(chosen.ids, False, chosen.missing)
-
-    def warn_of_unused(self) -> None:
-        if _TOP not in self._folders and (loose := self._listings[_TOP].clouds):
-            _log.warning("%s is outside train/ and val/, and is not used.", self.inventory.root / loose[0])
-
-    def frames(self, ids: Sequence[str], *, images: bool) -> dict[str, RawFrame]:
+    def frames(self, ids: Iterable[str], *, images: bool) -> dict[str, RawFrame]:
         """A digest's key is `role:path`, since the names do not follow from the ID."""
-        files = {frame_id: self._files(*self._clouds[frame_id], images) for frame_id in ids}
+        files = {frame_id: self._files(self.clouds[frame_id], images) for frame_id in ids}
         digests = self.inventory.digests(file for roles in files.values() for file in roles.values())
-        numbers = {name: n for folder in self._folders for n, name in enumerate(self._named_in(folder))}
+        groups: dict[str, dict[str, int]] = {}
+        for frame_id in sorted(self.clouds):
+            numbers = groups.setdefault(_group(frame_id), {})
+            numbers[frame_id] = len(numbers)
         return {
             frame_id: RawFrame(
                 frame_id,
-                frame_id.rpartition("/")[0] or "clouds",
-                numbers[frame_id],
+                _group(frame_id),
+                groups[_group(frame_id)][frame_id],
                 {f"{role}:{Path(*file).as_posix()}": digests[file] for role, file in roles.items()},
             )
             for frame_id, roles in files.items()
         }
 
-    def _named_in(self, folder: str) -> list[str]:
-        return [frame_id for frame_id, (holder, _) in self._clouds.items() if holder == folder]
+    def strays(self) -> list[Path]:
+        """Files that may hold points or labels, and belong to no cloud that we can read."""
+        known = {path for cloud in self.clouds.values() for path in (cloud, self.tree.labels(cloud))}
+        rooms = {cloud.parent for cloud in self.clouds.values() if cloud.name == COORDINATES}
+        return [
+            folder / name
+            for folder in self._folders
+            if folder not in rooms and "model.safetensors" not in (names := self._names(folder))
+            for name in sorted(names)
+            if folder / name not in known
+            and "." in name
+            and (name.lower().endswith(LABEL_ENDINGS) or not name.lower().endswith(_NO_DATA))
+        ]
 
-    def _files(self, folder: str, cloud: str, images: bool) -> dict[str, tuple[str, str]]:
-        listing, root = self._listings[folder], self.inventory.root
-        files = {"cloud": (folder, cloud)}
-        if labels := listing.labels(cloud):
-            files["labels"] = (folder, labels)
-        places = {root / place: self._listings[place] for place in (folder, _TOP)}
-        for number, image in enumerate(listing.images(cloud) if images else ()):
-            place, calibration = find_calibration(places, cloud, image)
-            files[f"image{number}"] = (folder, image)
-            files[f"calibration{number}"] = (str(place.relative_to(root)), calibration)
-        return files
+    def _walk(self, cache_root: Path) -> str:
+        return json.dumps([os.path.relpath(one, self.root) for one in cloud_folders(self.root, [cache_root])])
+
+    def _names(self, folder: Path) -> Collection[str]:
+        return (
+            self.inventory.sizes(str(folder.relative_to(self.root)))
+            if folder.is_relative_to(self.root)
+            else ()
+        )
+
+    def _frame_id(self, cloud: Path) -> str:
+        named = cloud.parent if cloud.name == COORDINATES else cloud.with_name(cloud_stem(cloud.name))
+        return _KITTI_FOLDERS.sub("", named.relative_to(self.root).as_posix())
+
+    def _files(self, cloud: Path, images: bool) -> dict[str, tuple[str, str]]:
+        files = {"cloud": cloud} | {f"part{n}": part for n, part in enumerate(self.tree.parts(cloud))}
+        if labels := self.tree.labels(cloud):
+            files["labels"] = labels
+        for number, (image, calibration) in enumerate(self.tree.cameras(cloud) if images else ()):
+            files |= {f"image{number}": image, f"calibration{number}": calibration}
+            for other in calibration_files(calibration)[1:]:
+                if self.tree.file(other.parent, other.name):
+                    files[f"mount{number}"] = other
+        return {role: (str(path.parent.relative_to(self.root)), path.name) for role, path in files.items()}
 
 
 def paths_of(frame: RawFrame, root: Path) -> dict[str, Path]:
     """By role."""
-    return {role: root / path for role, _, path in (key.partition(":") for key in frame.digests)}
+    return {role: root / path for role, _, path in (key.partition(":") for key in frame.digests) if path}
+
+
+def _group(frame_id: str) -> str:
+    return frame_id.partition("/")[0] if "/" in frame_id else "clouds"

@@ -3,14 +3,15 @@
 import re
 from codecs import BOM_UTF8
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.cache.inventory import read_raw
-from preprocess.datasets.base import LARGEST_ID
+from preprocess.datasets.base import IGNORED, LARGEST_ID
 from preprocess.errors import InputError
-from preprocess.formats.layout import KITTI_LABELS, NUSCENES_LABELS, cloud_stem
+from preprocess.formats.layout import KITTI_LABELS, NUSCENES_LABELS
 from preprocess.formats.npy import open_array
 from preprocess.formats.point_file import LABEL, PointFile, as_ids, damaged
 from preprocess.formats.text_table import read_table
@@ -18,26 +19,30 @@ from preprocess.formats.text_table import read_table
 _ID, _GAP = r"(\d+)(?:\.0+)?", r"[\s,;:=]+"
 _NAME_ALONE = re.compile(r"(?![-+]?[\d.]+(\s|$))[^\t,;:=]+")
 _ID_THEN_NAME, _NAME_THEN_ID = re.compile(rf"{_ID}{_GAP}(.+)"), re.compile(rf"(.+?){_GAP}{_ID}")
-_TITLES = {"id", "class", "classes", "name", "names", "label", "labels", "class_name"}
+_TITLES = re.compile(
+    r"(?:(?:id|class|name|label|categor|type|list|of|my|legend|semantic)(?:y|ies|e?s)?[\W_]*)+"
+)
+
+
+class ClassList(NamedTuple):
+    names: dict[int, str]
+    counted: bool  # the file gives no ids, so they count its lines from 0
 
 
 def read_ids(cloud: PointFile, sidecar: Path | None) -> Array:
-    """uint16 [N]. A label file beside the cloud wins over the cloud's own field."""
-    if sidecar is None:
-        if LABEL not in cloud.fields:
-            raise InputError(
-                f"{cloud.path} has no labels; its fields are {', '.join(['x', 'y', 'z', *cloud.fields])}. "
-                f"Give it a field named `label`, or put {cloud_stem(cloud.path.name)}.labels beside it, "
-                "with one id a line."
-            )
-        return as_ids(cloud.fields[LABEL], cloud.path)
-    values = _sidecar_values(sidecar)
-    if values.size != len(cloud.xyz):
+    """int32 [N], IGNORED where there is no label. A label file beside the cloud wins over its own field."""
+    if sidecar is None and LABEL not in cloud.fields:
+        return np.full(len(cloud.xyz), IGNORED, np.int32)
+    values = cloud.fields[LABEL] if sidecar is None else _sidecar_values(sidecar).ravel()
+    if len(values) != len(cloud.xyz):
         raise InputError(
-            f"{cloud.path} has {len(cloud.xyz)} points, but {sidecar} has {values.size} labels. "
+            f"{cloud.path} has {len(cloud.xyz)} points, but {sidecar} has {len(values)} labels. "
             "Export both again."
         )
-    return as_ids(values.ravel(), sidecar)
+    ids = np.full(len(values), IGNORED, np.int32)
+    labelled = values >= 0 if values.dtype.kind in "biuf" else slice(None)  # NaN is no label either
+    ids[labelled] = as_ids(values[labelled], sidecar or cloud.path)
+    return ids
 
 
 def _sidecar_values(path: Path) -> Array:
@@ -54,7 +59,7 @@ def _sidecar_values(path: Path) -> Array:
     return np.frombuffer(content, "<u4") & 0xFFFF  # the high bits are the instance
 
 
-def read_class_list(path: Path) -> dict[int, str]:
+def read_class_list(path: Path) -> ClassList:
     """Lines of an id and a name, in either order; or names alone, which count from 0."""
     try:
         text = read_raw(path).removeprefix(BOM_UTF8).decode()
@@ -62,7 +67,7 @@ def read_class_list(path: Path) -> dict[int, str]:
         raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None
     lines = [line.replace('"', "").strip(" \t,;") for line in text.splitlines()]
     lines = [line for line in lines if line and not line.startswith("#")]
-    if lines and _TITLES.issuperset(re.split(_GAP, lines[0].lower())):
+    if lines and _has_title(lines):
         del lines[0]
     if not lines:
         raise InputError(f"{path} lists no classes. Write lines such as `7 car`, or remove it.")
@@ -77,4 +82,14 @@ def read_class_list(path: Path) -> dict[int, str]:
     classes = dict(entries)
     if len(classes) < len(entries) or max(classes) > LARGEST_ID:
         raise InputError(f"{path} repeats an id, or has one above {LARGEST_ID}. Renumber it.")
-    return classes
+    return ClassList(classes, counted=not any(pairs))
+
+
+def _has_title(lines: list[str]) -> bool:
+    """Its words say so, or it alone has no id."""
+    if _TITLES.fullmatch(lines[0].lower()) or lines[0].endswith(":"):
+        return True
+    forms = (_ID_THEN_NAME, _NAME_THEN_ID)
+    return len(lines) > 2 and any(
+        not form.fullmatch(lines[0]) and all(map(form.fullmatch, lines[1:])) for form in forms
+    )

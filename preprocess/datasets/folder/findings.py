@@ -1,0 +1,112 @@
+"""What a folder's contents say about its classes and features, and what they show to be wrong."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from preprocess.datasets.base import DatasetSettings
+from preprocess.datasets.folder.contents import USUAL_FEATURES, Contents
+from preprocess.errors import InputError
+from preprocess.formats.layout import CLASS_LIST
+from preprocess.intake.cloud import ASPRS_NOISE
+from preprocess.intake.values import groups_of
+
+ByPath = Mapping[Path, Contents]
+
+_NO_LABEL_YET = (0, 1, 255, 65535)  # LAS's "never classified" and "unassigned", and the widest ids
+_MOST_NOISE = 0.1  # of the points; an id of LAS's noise that more have is a class of the user's
+_MOST_FOUND_IDS = 256
+_SAME_PLACE = 0.002  # metres
+
+
+def is_labelled(cloud: Contents, settings: DatasetSettings) -> bool:
+    """A writer that must give every point a label gives those that have none one placeholder."""
+    ids = set(cloud.ids) - set(settings.ignore)
+    placeholder = len(cloud.ids) == 1 and ids <= set(_NO_LABEL_YET) - set(settings.classes or ())
+    return bool(ids) and not placeholder and cloud.profile.points > 0
+
+
+def id_counts(clouds: Iterable[Contents]) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for cloud in clouds:
+        counts.update(cloud.ids)
+    return counts
+
+
+def found_classes(clouds: Collection[Contents], settings: DatasetSettings) -> dict[int, str]:
+    counts = id_counts(clouds)
+    for raw_id in ASPRS_NOISE:
+        if sum(cloud.noise.get(raw_id, 0) for cloud in clouds) > _MOST_NOISE * counts.total():
+            counts[raw_id] += 1
+    if len(ids := sorted(set(counts) - set(settings.ignore))) > _MOST_FOUND_IDS:
+        raise InputError(
+            f"{settings.root} has {len(ids)} different labels, which look like instances or measurements. "
+            "If they are classes, list them in dataset.classes."
+        )
+    return {raw_id: str(raw_id) for raw_id in ids}
+
+
+def usually_unlabelled(settings: DatasetSettings) -> tuple[int, ...]:
+    return tuple(raw_id for raw_id in settings.ignore if raw_id in _NO_LABEL_YET)
+
+
+def found_unlabelled(training: Collection[Contents], settings: DatasetSettings) -> tuple[int, ...]:
+    """With sparse labels, most points have the id that stands for none."""
+    counts, usual = id_counts(training), usually_unlabelled(settings)
+    return tuple(one for one in settings.ignore if one in usual or 2 * counts[one] > counts.total())
+
+
+def found_features(training: Collection[Contents]) -> tuple[str, ...]:
+    having = Counter(name for cloud in training for name in cloud.profile.values)
+    return tuple(name for name in USUAL_FEATURES if 2 * having[name] >= len(training))
+
+
+def check_ids(clouds: ByPath, settings: DatasetSettings) -> None:
+    known = {*(settings.classes or ()), *settings.ignore}
+    for path, cloud in clouds.items():
+        if strays := sorted(set(cloud.ids) - known):
+            raise InputError(
+                f"{path} has ids that the class list lacks: {strays[:10]}. "
+                f"Add them to dataset.classes (or {CLASS_LIST}), or to dataset.ignore."
+            )
+
+
+def check_features(training: ByPath, names: Sequence[str]) -> None:
+    measured = {name for cloud in training.values() for name in cloud.profile.values}
+    if lacking := [name for name in names if name not in measured]:
+        path, cloud = next(iter(training.items()))
+        raise InputError(
+            f"{path} has no feature {', '.join(lacking)}, or only a constant, and nor has any other training "
+            f"cloud. Choose dataset.features from: {', '.join(cloud.fields) or 'nothing, so set it to []'}."
+        )
+
+
+def check_copies(training: ByPath, held_out: ByPath) -> None:
+    """A cloud that the user names in both splits is not a copy."""
+    by_labels: dict[tuple[tuple[int, int], ...], list[Path]] = {}
+    for path, cloud in training.items():
+        by_labels.setdefault(tuple(cloud.ids.items()), []).append(path)
+    for path, cloud in held_out.items():
+        for other in by_labels.get(tuple(cloud.ids.items()), ()) if path not in training else ():
+            if np.allclose(cloud.moments, training[other].moments, rtol=0, atol=_SAME_PLACE):
+                raise InputError(
+                    f"{path} is held out, but is a copy of the training cloud {other}, which would flatter "
+                    "the scores. Remove one of them."
+                )
+
+
+def feature_notes(clouds: ByPath, training: ByPath, names: Sequence[str]) -> Iterator[str]:
+    for group in groups_of(dict.fromkeys([*names, *USUAL_FEATURES])):
+        title = ", ".join(group)
+        lacking = [path for path, cloud in clouds.items() if group[0] not in cloud.profile.values]
+        having = [path for path, cloud in training.items() if group[0] in cloud.profile.values]
+        if group[0] in names and lacking:
+            yield f"{some(lacking)}: no {title}, or only a constant, so it is filled in."
+        elif group[0] not in names and 0 < 2 * len(having) < len(training):
+            yield f"{title} is not used, since only {some(having)} has it. dataset.features can ask for it."
+
+
+def some(paths: Sequence[Path]) -> str:
+    return ", ".join(map(str, paths[:5])) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")

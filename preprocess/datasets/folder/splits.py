@@ -1,0 +1,112 @@
+"""Which of a folder's clouds are trained on, and which are held out."""
+
+import json
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from preprocess.cache.keys import key_of
+from preprocess.datasets.base import DatasetSettings
+from preprocess.datasets.folder.files import FolderFiles
+from preprocess.datasets.splits import under
+from preprocess.errors import InputError
+from preprocess.files import read_kept, write_text
+from preprocess.formats.layout import cloud_stem, is_cloud, split_of
+
+_SPLITS = ("train", "val", "test")
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 1 / 5, 1 / 3
+_KITTI_VAL = "08"
+
+
+class FolderSplits:
+    """What the user names wins over the folders' names, and those over our own choice."""
+
+    def __init__(self, files: FolderFiles, settings: DatasetSettings) -> None:
+        self._files, self._ids = files, sorted(files.clouds)
+        self.missing: list[str] = []
+        named = {split: self._named(getattr(settings.splits, split) or ()) for split in _SPLITS}
+        if self.missing and not settings.partial:
+            raise InputError(
+                f"{files.root} lacks {', '.join(self.missing[:12])}, which dataset.splits names. "
+                f"Its clouds are {', '.join(self._ids[:6])}{', ...' * (len(self._ids) > 6)}."
+            )
+        free = set(self._ids).difference(*named.values())
+        filed = {split: {one for one in free if _split_of(one) == split} for split in _SPLITS}
+        loose = {one for one in free if not _split_of(one)}
+        self._given = {split: named[split] or filed[split] for split in _SPLITS}
+        rest = filed["train"] if any(_split_of(one) == "train" for one in self._ids) else loose
+        if not settings.splits.train:
+            self._given["train"] = rest
+        elif not self._given["val"]:
+            self._given["val"] = rest
+
+    @property
+    def candidates(self) -> list[str]:
+        return sorted(set().union(*self._given.values()))
+
+    def among(self, labelled: Collection[str], cache_root: Path) -> dict[str, list[str]]:
+        """The splits of these frames. `test` is left out if it is empty."""
+        ids = {split: [one for one in sorted(self._given[split]) if one in labelled] for split in _SPLITS}
+        if not self._given["val"] and len(ids["train"]) > 1:
+            ids["val"] = self._held_out(ids["train"], cache_root)
+            ids["train"] = sorted(set(ids["train"]) - set(ids["val"]))
+        for split in ("train", "val"):
+            if not ids[split]:
+                raise InputError(
+                    f"{self._files.root} holds no labelled cloud for the {split} split. It takes two clouds, "
+                    "each with a field `label` or a file NAME.labels beside it; dataset.splits can name them."
+                )
+        return {split: members for split, members in ids.items() if members}
+
+    def _named(self, members: Sequence[str]) -> set[str]:
+        found = set()
+        for member in members:
+            if not (ids := self._frames_of(member.strip())):
+                self.missing.append(member)
+            found |= set(ids)
+        return found
+
+    def _frames_of(self, member: str) -> list[str]:
+        """A member is an ID, its leading folders or its last part, and may be written as the file's name."""
+        path = Path(member)
+        if member not in self._files.clouds and is_cloud(path.name):
+            path = path.with_name(cloud_stem(path.name))
+        if (member := path.as_posix()) in self._files.clouds:
+            return [member]
+        # YAML reads an unquoted 01 as the number 1.
+        if ids := under(member, self._ids) or (member.isdecimal() and under(member.zfill(2), self._ids)):
+            return ids
+        ids = [one for one in self._ids if f"/{member}/" in f"/{one}/"]
+        if len({f"/{one}/".partition(f"/{member}/")[0] for one in ids}) > 1:
+            raise InputError(f"dataset.splits: {member} may be {ids[0]} or {ids[-1]}. Name its folder too.")
+        return ids
+
+    def _held_out(self, ids: Sequence[str], cache_root: Path) -> list[str]:
+        """By a hash of the name, so that no other file decides. What was once held out stays so."""
+        places = {one: self._place(one) for one in ids}
+        if len(set(places.values())) < 2:
+            places = {one: one for one in ids}
+        ranked = sorted(set(places.values()), key=key_of)
+        record = cache_root / "inventory" / f"{key_of(str(self._files.root.absolute()))}-held-out.json"
+        before = read_kept(record).get("held_out", [])
+        chosen = [one for one in ranked if one in before]
+        drawn = (
+            [_KITTI_VAL]
+            if _KITTI_VAL in ranked
+            else [one for one in ranked if int(key_of(one), 16) < _HELD_OUT_SHARE * 2**64]
+        )
+        room = max(int(_MOST_HELD_OUT * len(ranked)), 1) - len(chosen)
+        chosen += [one for one in drawn if one not in chosen][: max(room, 0)]
+        chosen = chosen[: len(ranked) - 1] or ranked[:1]
+        if not set(chosen) <= set(before):
+            write_text(record, json.dumps({"held_out": sorted({*before, *chosen})}))
+        held = set(chosen)
+        return [one for one in ids if places[one] in held]
+
+    def _place(self, frame_id: str) -> str:
+        """The scans of a KITTI sequence look alike, so they are held out together."""
+        in_sequence = self._files.clouds[frame_id].parent.name == "velodyne"
+        return frame_id.rpartition("/")[0] if in_sequence else frame_id
+
+
+def _split_of(frame_id: str) -> str | None:
+    return next(filter(None, map(split_of, frame_id.split("/")[:-1])), None)
