@@ -119,8 +119,7 @@ def camera_coverage(audits: Sequence[FrameAudit]) -> dict[str, Any]:
 def data_warnings(plan: Plan, audits: Sequence[FrameAudit], summary: dict[str, Any]) -> Iterator[str]:
     if plan.missing:
         yield f"the data lacks {', '.join(plan.missing)}."
-    if shared := set(plan.splits["train"]) & set(plan.splits["val"]):
-        yield f"{len(shared):,} of the val frames are in train too, which flatters the scores."
+    yield from plan.notes
     for name, split in summary["splits"].items():
         where = name if len(split["frames_read"]) == split["frames"] else f"the sample of {name}"
         if split["classes_missing"]:
@@ -136,7 +135,7 @@ def data_warnings(plan: Plan, audits: Sequence[FrameAudit], summary: dict[str, A
             audit for audit in audits if audit.blind
         ],
         "there is no image": [audit for audit in audits if plan.config.uses_camera and not audit.coverage],
-        "most points are masked as NaN, infinite or zero": [
+        "most points are masked, being NaN, infinite, zero or set aside": [
             audit for audit in audits if 2 * audit.masked > audit.points
         ],
         "most points lie over 1 km from the sensor. Coordinates should be in metres from it": [

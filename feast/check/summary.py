@@ -40,6 +40,7 @@ def data_summary(plan: Plan, out: Path) -> dict[str, Any]:
         "classes_count": "objects" if plan.dataset.task == "classification" else "points",
         "splits": {name: audit.summarise_split(plan, name, read) for name, read in by_split.items() if read},
         "ranges": audit.value_ranges(plan, audits),
+        "fingerprint": plan.fingerprint and plan.fingerprint.model_dump(),
         "cameras": audit.camera_coverage(audits),
         "estimate": estimate_cache(plan, frames, median(one.read_seconds for one in audits)),
         "pictures": [str(_draw(plan, frame, out)) for frame in pictured.values()],

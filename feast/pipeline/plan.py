@@ -1,7 +1,6 @@
 """Everything that one config asks for, by key. Jobs read a plan and nothing else."""
 
 import json
-import logging
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -35,7 +34,6 @@ _MODEL_SOURCE = (
     "training/update.py",
 )
 _PCM_SOURCE = ("models/pcm/*.py", "config/pcm.py")
-_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Plan:
     shards: list[Shard]
     encoder: EncoderSource | None
     run_key: str
-    notes: list[str]
+    notes: list[str]  # on the data, for the user
     fingerprint: Fingerprint | None  # of a folder's training clouds
     copies: Path | None = None  # set by a training job, on its node
 
@@ -122,8 +120,6 @@ class Surveys:
     def survey(self, config: Config, splits: tuple[str, ...]) -> Survey:
         if (asked := (self._data_of(config), splits, config.uses_camera)) not in self._surveys:
             self._surveys[asked] = config.source.survey(splits, needs_images=config.uses_camera)
-            for note in (*self._surveys[asked].notes, *_overlap(self._surveys[asked])):
-                _log.warning("%s", note)
         return self._surveys[asked]
 
     @staticmethod
@@ -193,10 +189,13 @@ def _check_start(start: Path, config: Config) -> None:
             )
 
 
-def _overlap(survey: Survey) -> Iterator[str]:
-    trained, held_out = ({frame.id for frame in survey.splits.get(split, ())} for split in ("train", "val"))
-    if both := trained & held_out:
-        yield f"dataset.splits: {len(both)} held-out frames are also trained on, such as {min(both)}."
+def _overlap(ids: dict[str, list[str]]) -> Iterator[str]:
+    for split in ("val", "test"):
+        if both := set(ids.get("train", ())) & set(ids.get(split, ())):
+            yield (
+                f"{len(both):,} of the {split} frames are in train too, such as {min(both)}, which flatters "
+                "the scores."
+            )
 
 
 def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
@@ -207,7 +206,7 @@ def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
         frames, config.cache.frames_per_shard, config.source.identity, config.stage_settings, views
     )
     found = {name: getattr(survey, name) for name in ("official", "missing", "fingerprint")}
-    return found | {"splits": ids, "shards": shards, "notes": list(survey.notes)}
+    return found | {"splits": ids, "shards": shards, "notes": [*survey.notes, *_overlap(ids)]}
 
 
 def _stage_key(shards: list[Shard], stage: str) -> str:

@@ -1,6 +1,7 @@
 """One call of snakemake: plans the configured runs, and answers the rules' questions about them."""
 
 import json
+import logging
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -34,6 +35,7 @@ from preprocess.stages.catalogue import STAGES
 if TYPE_CHECKING:
     from feast.pipeline.ablations import Study
 
+_log = logging.getLogger(__name__)
 _CLUSTER_THREADS = 8
 _DEFAULT_RATE_LIMIT = (100, 1)  # jobs, in so many seconds
 # -P keeps the working folder, which may hold a user's own preprocess.py, off the import path.
@@ -62,6 +64,8 @@ class Session:
         self._surveys = Surveys()
         configs = [] if workflow.remote_exec else resolve_configs(self._written)
         plans = [make_plan(config, self._surveys) for config in configs]
+        for note in dict.fromkeys(note for plan in plans for note in plan.notes):
+            _log.warning("%s", note)
         self._runs = [(plan, self._adopt(plan_steps(plan))) for plan in plans]
         self._steps = [step for _, steps in self._runs for step in steps]
         self._pooled = cross_validations(plans)

@@ -70,7 +70,7 @@ def metric_cloud(file: PointFile, options: Options, set_aside: SetAside) -> Metr
     if not np.array_equal(turn, np.eye(3)):
         xyz = xyz[:, np.abs(turn).argmax(axis=0)] * turn.sum(axis=0).astype(xyz.dtype)
     aside = _set_aside(file, set_aside)
-    rows = np.flatnonzero(np.isfinite(xyz).all(axis=1) & ~aside).astype(np.int32)
+    rows = np.flatnonzero(np.isfinite(xyz[:, 0] + xyz[:, 1] + xyz[:, 2]) & ~aside).astype(np.int32)
 
     def converted(point: tuple[float, float, float] | None) -> Float64 | None:
         return None if point is None or scale is None else (point * scale) @ turn

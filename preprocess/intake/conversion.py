@@ -40,12 +40,13 @@ def conversion_for(profile: Profile, trained: Fingerprint, options: Options, sou
         conversion.sensor = profile.given_sensor
     elif viewpoint := profile.viewpoint:
         if sensor := place_sensor(viewpoint, trained.geometry):
-            conversion.sensor, conversion.estimated = sensor, sensor != viewpoint.claimed
+            conversion.sensor = sensor
+            conversion.estimated = not (viewpoint.claim and viewpoint.claim.place == sensor)
         elif not options.force:
             remedy = "Move its origin there" if options.in_config else "Give its place with `--sensor X Y Z`"
             raise InputError(
-                f"{source} was scanned to one side only, by a sensor that is not at its origin. {remedy}, "
-                f"or go on from the origin with {options.named('force')}."
+                f"{source}: its sensor is not at its origin, and too little ground surrounds it to find it. "
+                f"{remedy}, or go on from the origin with {options.named('force')}."
             )
     return conversion
 

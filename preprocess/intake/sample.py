@@ -51,7 +51,8 @@ class Sample:
 
 def draw_sample(xyz: Array, rows: Int32) -> Sample | None:
     drawn = xyz[sample_rows(xyz, rows, _POINTS)].astype(np.float64)
-    distinct = np.unique(drawn[drawn.any(axis=1)], axis=0)  # zeros are missed returns
+    _, firsts = np.unique(_hashes(drawn), return_index=True)
+    distinct = drawn[firsts[drawn[firsts].any(axis=1)]]  # zeros are missed returns
     if len(distinct) < FEWEST_POINTS:
         return None
     middle = np.median(distinct, axis=0)
@@ -64,13 +65,14 @@ def sample_rows(xyz: Array, rows: Int32, count: int) -> Int32:
     if len(rows) <= count:
         return rows
     limit = np.uint64(2**64 * count // len(rows))
-    return np.concatenate([rows[block][_hashes(xyz, rows[block]) < limit] for block in blocks(len(rows))])
+    parts = (rows[block] for block in blocks(len(rows)))
+    return np.concatenate([part[_hashes(xyz.take(part, axis=0)) < limit] for part in parts])
 
 
-def _hashes(xyz: Array, rows: Int32) -> Array:
-    hashes = np.zeros(len(rows), np.uint64)
+def _hashes(xyz: Array) -> Array:
+    hashes = np.zeros(len(xyz), np.uint64)
     for values, mixer in zip(xyz.T, _MIXERS, strict=True):
-        hashes ^= np.add(values.take(rows), 0, dtype=np.float64).view(np.uint64)
+        hashes ^= np.add(values, 0, dtype=np.float64).view(np.uint64)
         hashes ^= hashes >> np.uint64(32)
         hashes *= mixer
     return hashes
