@@ -62,6 +62,21 @@ def is_coordinate(name: str) -> bool:
 
 def split_columns(columns: Sequence[tuple[str, Array]], path: Path) -> tuple[Array, dict[str, Array], Stated]:
     """Coordinates [N, 3], the other columns by their canonical names, and the units that the names state."""
+    axes, fields, stated = _sorted_out(columns, path)
+    values = [columns[axis][1] for axis in axes]
+    return np.stack(values, axis=1, dtype=np.result_type(np.float32, *values)), fields, stated
+
+
+def split_table(table: Array, names: Sequence[str], path: Path) -> tuple[Array, dict[str, Array], Stated]:
+    """The same for [N, C]. Coordinates that come first stay a view, so a mapped file is not loaded."""
+    axes, fields, stated = _sorted_out(list(zip(names, table.T, strict=True)), path)
+    xyz = table[:, :3] if axes == [0, 1, 2] else table[:, axes]
+    return xyz.astype(np.result_type(np.float32, table), copy=False), fields, stated
+
+
+def _sorted_out(
+    columns: Sequence[tuple[str, Array]], path: Path
+) -> tuple[list[int], dict[str, Array], Stated]:
     names = [name for name, _ in columns]
     axes = coordinate_columns(names)
     if axes is None or any(names.count(names[axis]) > 1 for axis in axes):
@@ -73,12 +88,10 @@ def split_columns(columns: Sequence[tuple[str, Array]], path: Path) -> tuple[Arr
         for column, name in enumerate(canonical_names(names, path))
         if column not in axes and name not in SKIPPED
     }
-    values = [columns[axis][1] for axis in axes]
-    xyz = np.stack(values, axis=1, dtype=np.result_type(np.float32, *values))
-    return xyz, fields, stated_by([names[axis] for axis in axes], path)
+    return axes, fields, _stated_by([names[axis] for axis in axes], path)
 
 
-def stated_by(names: Sequence[str], path: Path) -> Stated:
+def _stated_by(names: Sequence[str], path: Path) -> Stated:
     """From the names of x, y and z."""
     stems, units = zip(*map(_stem_and_unit, names), strict=True)
     for name, unit, angles in zip(names, units, (_DEGREES, _DEGREES, ()), strict=True):

@@ -121,7 +121,8 @@ def point_blocks(layout: Layout, counts: list[int] | None = None) -> Iterator[tu
     with _opened(layout.path) as file:
         file.seek(layout.points.start)
         if layout.laszip:
-            kind = lazrs.ParLasZipDecompressor if layout.chunks else lazrs.LasZipDecompressor
+            # The parallel one makes room for a whole chunk, however few points the file has.
+            kind = lazrs.ParLasZipDecompressor if len(layout.chunks) > 1 else lazrs.LasZipDecompressor
             decompressor = kind(file, layout.laszip.payload)
         done = 0
         for count in counts or [min(BLOCK, layout.count - row) for row in range(0, layout.count, BLOCK)]:
@@ -173,12 +174,27 @@ def _chunks(
         raise ValueError("the compressed points have another size")
     if laszip.startswith(_UNCHUNKED):
         return [], room.stop
+    if _chunk_count(file, room.start) > len(room):
+        raise ValueError("lazrs would abort the process for want of memory")
     file.seek(room.start)
     chunks = lazrs.read_chunk_table(file, settings)
     table_start = room.start + 8 + sum(size for _, size in chunks)
-    held = sum(points for points, _ in chunks)
-    if table_start > room.stop or held < count or (settings.uses_variable_size_chunks() and held > count):
+    spare = sum(points for points, _ in chunks) - count
+    most_spare = 0 if settings.uses_variable_size_chunks() else settings.chunk_size()
+    if table_start > room.stop or not 0 <= spare <= most_spare:
         raise ValueError("the chunks do not hold the points")
     # The table's length is stored nowhere, but encoding it again gives the same bytes.
     lazrs.write_chunk_table(table := io.BytesIO(), chunks, settings)
     return chunks, min(table_start + table.tell(), room.stop)
+
+
+def _chunk_count(file: io.BufferedReader, start: int) -> int:
+    """The points start with the table's place. A writer that could not seek puts it at the file's end."""
+    file.seek(start)
+    if (table := int.from_bytes(file.read(8), "little", signed=True)) <= start:
+        file.seek(-8, io.SEEK_END)
+        table = int.from_bytes(file.read(8), "little")
+    if not start < table < file.seek(0, io.SEEK_END):
+        raise ValueError("there is no chunk table")
+    file.seek(table + 4)
+    return int.from_bytes(file.read(4), "little")

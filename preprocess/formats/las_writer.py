@@ -19,8 +19,10 @@ from preprocess.formats.point_file import BLOCK
 
 _COPIED_AT_ONCE = 2**24  # bytes
 _INDEX_FIELDS, _INDEX_START = slice(16, 32), 24  # in LASzip's record: the EVLRs that `lasindex -append` adds
+_ITEMS_START, _WAVE_PACKET = 34, 9  # its list of what a point holds, and a type there
 _ROOT_PAGE_START = 40  # in COPC's info record
 _COPC_ENTRY = np.dtype([("key", "<i4", 4), ("start", "<u8"), ("size", "<i4"), ("points", "<i4")])
+_LAYERED_WAVEFORMS = (9, 10)  # point formats
 _CHILD_PAGE = -1  # as an entry's points
 
 
@@ -61,6 +63,8 @@ def save_las(layout: Layout, dimensions: Dimensions, former: Dimension, labels: 
                 _put(file, moved(pointer), "<Q", moved(target))
         if laszip and layout.of_kind(las_layout.COPC_HIERARCHY):
             _mend_hierarchy(file, layout, laszip, moved)
+    if laszip and layout.point_format in _LAYERED_WAVEFORMS:
+        _check_read_back(layout, place, labels, draft)
 
 
 def _laszip_settings(layout: Layout, growth: int) -> bytes | None:
@@ -79,6 +83,9 @@ def _laszip_settings(layout: Layout, growth: int) -> bytes | None:
         lazrs.LazVlr.new_for_compression(layout.point_format, extra_bytes, varies).record_data()
     )
     settings[_INDEX_FIELDS] = former[_INDEX_FIELDS]
+    # lazrs marks the wave packets of formats 4 and 5 as of version 2, which LASzip refuses.
+    items = np.frombuffer(settings, ("<u2", 3), offset=_ITEMS_START)  # type, size and version
+    items[items[:, 0] == _WAVE_PACKET, 2] = 1
     return bytes(settings)
 
 
@@ -92,7 +99,8 @@ def _write_points(
             file.write(place.labelled(records, labels[rows]).data)
         return
     settings = lazrs.LazVlr(laszip)
-    compressor = lazrs.ParLasZipCompressor(file, settings)
+    is_one_chunk = layout.count <= settings.chunk_size() and not settings.uses_variable_size_chunks()
+    compressor = (lazrs.LasZipCompressor if is_one_chunk else lazrs.ParLasZipCompressor)(file, settings)
     if settings.uses_variable_size_chunks():
         # COPC's chunks are the nodes of its octree.
         batches = _batches([points for points, _ in layout.chunks if points])
@@ -103,6 +111,18 @@ def _write_points(
         for rows, records in point_blocks(layout):
             compressor.compress_many(place.labelled(records, labels[rows]).ravel())
     compressor.done()
+
+
+def _check_read_back(layout: Layout, place: LabelPlace, labels: Array, draft: Path) -> None:
+    """lazrs 0.8 garbles the wave packets of points whose scanner channel changes."""
+    for (rows, before), (_, after) in zip(
+        point_blocks(layout), point_blocks(read_layout(draft)), strict=True
+    ):
+        if not np.array_equal(place.labelled(before, labels[rows]), after):
+            raise InputError(
+                f"{layout.path} has waveforms of several scanner channels, which lazrs cannot compress "
+                "without loss. Decompress it to .las, and label that."
+            )
 
 
 def _batches(chunks: list[int]) -> list[list[int]]:

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.errors import InputError
 from preprocess.formats.columns import label_column
-from preprocess.formats.coordinates import split_columns
+from preprocess.formats.coordinates import split_columns, split_table
 from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, copy_of, damaged
 from preprocess.formats.records import NEW_LABEL, columns_of, holds
 from preprocess.formats.unnamed import given_names, guess_names
@@ -19,7 +20,7 @@ def open_array(path: Path) -> Array:
     """Mapped and read-only. Pickled objects are refused."""
     try:
         return np.asarray(np.lib.format.open_memmap(path, "r"))
-    except (ValueError, EOFError):
+    except (ValueError, EOFError, OverflowError, SyntaxError, TokenError):
         raise damaged(path, "plain .npy (numbers, without pickled objects)") from None
 
 
@@ -38,7 +39,7 @@ def read_npy(path: Path, columns: Sequence[str] | None) -> PointFile:
         save = partial(_save_records, array, label_column(names, path)) if len(array) else copy_of(path)
         return PointFile(path, xyz, fields, path.name, save, stated)
     named = given_names(columns, array.shape[1], path) if columns else guess_names(array, path)
-    xyz, fields, stated = split_columns(list(zip(named, array.T, strict=True)), path)
+    xyz, fields, stated = split_table(array, named, path)
     save = partial(_save_table, array, label_column(named, path) if columns else None)
     return PointFile(path, xyz, fields, path.name, save, stated, guessed_names=not columns)
 

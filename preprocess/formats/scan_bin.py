@@ -8,7 +8,7 @@ import numpy as np
 from preprocess.arrays import Array
 from preprocess.errors import InputError
 from preprocess.formats.columns import INTENSITY, NAME_THEM, XYZ
-from preprocess.formats.coordinates import split_columns
+from preprocess.formats.coordinates import split_table
 from preprocess.formats.layout import KITTI_LABELS, NUSCENES_LABELS, cloud_stem
 from preprocess.formats.point_file import PointFile, are_ids, check_count, damaged
 from preprocess.formats.unnamed import given_names
@@ -26,7 +26,7 @@ def read_bin(path: Path, columns: Sequence[str] | None) -> PointFile:
     names = _checked(columns, values, path) if columns else _NAMES[: _width(values, path)]
     table = values.reshape(-1, len(names))
     check_count(len(table), path)
-    xyz, fields, stated = split_columns(list(zip(names, table.T, strict=True)), path)
+    xyz, fields, stated = split_table(table, names, path)
     ending, stored = (NUSCENES_LABELS, "u1") if tuple(fields) == _NAMES[3:] else (KITTI_LABELS, "<u4")
 
     def save(labels: Array, draft: Path) -> None:

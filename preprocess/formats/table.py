@@ -1,7 +1,7 @@
 """Text tables of points, with or without a header."""
 
 import re
-from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -33,15 +33,16 @@ from preprocess.formats.text_rows import (
     line_number,
     replacing,
 )
+from preprocess.formats.text_source import read_source
 from preprocess.formats.unnamed import given_names, guess_names, unclear
 
-_WIDE_ENCODINGS = {BOM_UTF16_LE: "utf-16-le", BOM_UTF16_BE: "utf-16-be"}
 _COUNT_LINE = re.compile(rb"[\r\n][ \t]*+(\d{1,18}+)[ \t]*+(?=[\r\n]|\Z)")
 _MAYBE_THOUSANDS = re.compile(rb"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def read_text(path: Path, columns: Sequence[str] | None) -> PointFile:
-    content, encoding = _as_utf8(path)
+    source = read_source(path)
+    content = source.content
     top = read_top(content, len(BOM_UTF8) * content.startswith(BOM_UTF8))
     if top.first is None:
         return _without_points(path, top)
@@ -84,16 +85,9 @@ def read_text(path: Path, columns: Sequence[str] | None) -> PointFile:
         if header and column is None:
             parts = (_with_label_named(part, header) for part in parts)
         with draft.open("wb") as file:
-            file.writelines(part.decode().encode(encoding) if encoding else part for part in parts)
+            file.writelines(map(source.restored, parts))
 
     return PointFile(path, xyz, fields, path.name, save, stated, guessed_names=not names)
-
-
-def _as_utf8(path: Path) -> tuple[bytes, str | None]:
-    """Only UTF-16 needs decoding, and then its name is returned: other encodings write numbers as ASCII."""
-    content = path.read_bytes()
-    encoding = _WIDE_ENCODINGS.get(content[:2])
-    return content.decode(encoding, errors="replace").encode() if encoding else content, encoding
 
 
 def _bare(line: bytes) -> bytes:

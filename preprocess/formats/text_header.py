@@ -75,7 +75,9 @@ def delimiter_of(rows: list[bytes]) -> bytes:
 
 def gap_in(line: bytes, delimiter: bytes) -> bytes:
     """What to put before a new cell."""
-    return delimiter + b" " * line.partition(delimiter)[2].startswith(b" ") if delimiter else b" "
+    if not delimiter:
+        return b"\t" if b"\t" in line else b" "
+    return delimiter + b" " * line.partition(delimiter)[2].startswith(b" ")
 
 
 def find_header(above: list[re.Match[bytes]], widths: range, delimiter: bytes, path: Path) -> Header | None:
@@ -106,7 +108,7 @@ def _readings(line: re.Match[bytes]) -> list[Header]:
     readings = []
     for delimiter in _DELIMITERS:
         cells = trimmed(Dialect(delimiter).cells(text)) if delimiter else _SPACED_NAME.findall(text)
-        if len(cells) > 2:
+        if len(cells) > 2 and not any(cell.endswith((b",", b";")) for cell in cells):
             names = [cell.strip(b"\"' ").decode(errors="replace") for cell in cells]
             readings.append(Header(line, names, delimiter))
     return readings

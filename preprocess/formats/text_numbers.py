@@ -11,10 +11,10 @@ import numpy as np
 
 from preprocess.arrays import Array, Float64
 from preprocess.errors import InputError
-from preprocess.formats.text_rows import LINE, Dialect, is_row, line_number, text_blocks
+from preprocess.formats.text_rows import BLANK, CELL_ERROR, LINE, Dialect, is_row, line_number, text_blocks
 from preprocess.formats.text_table import NUMBER
 
-_MISSING = re.compile(rb"|#?n/?a|null|none|-|-?nan\(\w*\)|-?1[.,]#(qnan|ind)0*", re.IGNORECASE)
+_MISSING = re.compile(CELL_ERROR + rb"||n/?a|null|none|-|-?nan\(\w*\)|-?1[.,]#(qnan|ind)0*", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(rb"[-+]?\d*,\d+(e[-+]?\d+)?", re.IGNORECASE)
 # Python reads 1_000 as a number, and NumPy takes more bytes for spaces than `Dialect` does.
 _ODD = b"_\x1c\x1d\x1e\x1f\x85\xa0"
@@ -72,16 +72,21 @@ class NumberReader:
 
     def _plain(self, block: bytes) -> Float64 | None:
         delimiter = self.dialect.delimiter
-        if block.isspace() or (delimiter == b"," and self.dialect.decimal_comma):
+        if BLANK.match(block) or (delimiter == b"," and self.dialect.decimal_comma):
             return None
-        lines = block.translate(self._translation).decode("latin-1").split("\n")
+        text = block.translate(self._translation)
+        if delimiter and text.rstrip(b"\n").endswith(delimiter):
+            text = text.replace(delimiter + b"\n", b"\n")
+        lines = text.decode("latin-1").split("\n")
         dtype = np.dtype([("", "U1" if column in self.words else "f8") for column in range(self.width)])
         try:
             records = np.loadtxt(lines, dtype, None, delimiter.decode() or None, ndmin=1, quotechar='"')
         except ValueError:
             return None
-        # An open quote swallows lines, and a column of words would take in a comment's mark.
-        if (b'"' in block or 0 in self.words) and len(records) != sum(map(self.is_point, block.splitlines())):
+        # An open quote swallows lines, and a first column of words would take in a comment's mark.
+        if b'"' in block and len(records) != len(lines) - lines.count(""):
+            return None
+        if 0 in self.words and len(records) != sum(map(self.is_point, block.splitlines())):
             return None
         if not self.words:
             return records.view(np.float64).reshape(-1, self.width)

@@ -9,7 +9,9 @@ from preprocess.arrays import Array
 from preprocess.formats.point_file import blocks
 
 LINE = re.compile(rb"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
-COMMENT = re.compile(rb'[ \t"]*(?:#(?!N/A)|//|%)')
+FOLDED = b"\x1e\x1f"  # stand for a line feed and a return within a quoted cell
+CELL_ERROR = rb"#(?:N/A|DIV/0!|[A-Z]+[!?])"  # a spreadsheet's
+COMMENT = re.compile(rb'[ \t"]*(?!%b)(?:#|//|%%)' % CELL_ERROR)
 BLANK = re.compile(rb'[\s,;|"\x1a]*+\Z')  # a spreadsheet's empty row too
 _NO_ROW = re.compile(COMMENT.pattern + b"|" + BLANK.pattern)
 _LINE_END = re.compile(rb"\r\n|\r|\n")
@@ -61,8 +63,10 @@ def text_blocks(content: bytes, span: range) -> Iterator[tuple[int, bytes]]:
 
 
 def line_number(content: bytes, position: int) -> int:
-    feeds, returns, both = (content.count(end, 0, position) for end in (b"\n", b"\r", b"\r\n"))
-    return feeds + returns - both + 1
+    feeds, returns, both, folded = (
+        content.count(end, 0, position) for end in (b"\n", b"\r", b"\r\n", FOLDED[:1])
+    )
+    return feeds + returns - both + folded + 1
 
 
 def line_end(line: bytes) -> bytes:

@@ -26,7 +26,7 @@ def noise(form=6, version="1.4", extras=(), count=120):
     header.scales, header.offsets = [0.01, 0.001, 0.1], [1e5, -20, 3]
     content = np.random.default_rng(form).bytes(count * header.point_format.size)
     points = laspy.PackedPointRecord.from_buffer(bytearray(content), header.point_format)
-    if form >= 6:
+    if form >= 9:
         points["scanner_channel"] = np.ones(count, int)
     return laspy.LasData(header, points)
 
@@ -83,6 +83,16 @@ def test_waveforms_stay_where_the_header_points(largest, suffix, tmp_path):
         saved(tmp_path / f"a{suffix}", content + waveforms), tmp_path, largest
     ).path.read_bytes()
     assert after[struct.unpack_from("<Q", after, 227)[0] :] == waveforms
+
+
+def test_waveforms_of_several_channels_are_kept_or_refused(tmp_path):
+    cloud = noise(9)
+    cloud.scanner_channel = np.arange(120) // 3 % 3
+    relabelled(on_disk(cloud, tmp_path / "a.las"), tmp_path, 7)
+    try:
+        relabelled(on_disk(cloud, tmp_path / "a.laz"), tmp_path, 7)
+    except InputError as error:
+        assert "several scanner channels" in str(error) and not (tmp_path / "out/a.laz").exists()
 
 
 def write_copc(path, cloud):
@@ -241,6 +251,17 @@ def test_a_wrong_count_is_refused(count, suffix, tmp_path):
     struct.pack_into("<I", content, 107, count)
     with pytest.raises(InputError, match="truncated"):
         read_points(saved(tmp_path / f"a{suffix}", content))
+
+
+def test_chunks_and_their_table(tmp_path):
+    cloud = noise(0, "1.2", count=50_001)
+    content = bytearray(relabelled(on_disk(cloud, tmp_path / "a.laz"), tmp_path, 7).path.read_bytes())
+    (start,) = struct.unpack_from("<I", content, 96)
+    streamed = content[:start] + b"\xff" * 8 + content[start + 8 :] + content[start : start + 8]
+    np.testing.assert_array_equal(relabelled(saved(tmp_path / "b.laz", streamed), tmp_path, 9).xyz, cloud.xyz)
+    struct.pack_into("<I", content, struct.unpack_from("<Q", content, start)[0] + 4, 2**32 - 1)
+    with pytest.raises(InputError, match="truncated"):
+        read_points(saved(tmp_path / "c.laz", content))
 
 
 def test_odd_tiles(shared_data, tmp_path):

@@ -26,6 +26,7 @@ TABLES = [
     "# columns: x y z i{ label}\n# by me\n0.5,2,3,10{,7}\n# 9,9,9,9\n4,5,6.25,20{,300}\n// end\n",
     "x,y,z,i{,label}\n0.5,2,3,10{,7}\n\ufeffx,y,z,i{,label}\n4,5,6.25,20{,300}\n",
     'id,x,y,z,note,i{,label}\nP1,0.5,2,3,"a, ""b""",10{,7}\n#P9,9,9,9,c,9\n2,4,5,6.25,12" pipe,20{,300}\n',
+    'x,y,z,note,i{,label}\r\n0.5,2,3,"two\r\n9,9,9,lines",10{,7}\r\n4,5,6.25,"",20{,300}\r\n',
     ",x,y,z,site,i,label\n0,0.5,2,3,north side,10,{-1>7}\n1,4,5,6.25,Süd,20,{>300}\n",
     'x;y;z;Class;i\n0.5;2;3; "{2.0>7}" ;10\n4;5;6.25;"{>300}";20\n',
     "x,y,z,i,class{,label}\n0.5,2,3,10,tree{,7}\n4,5,6.25,20,{,300}\n",
@@ -65,7 +66,7 @@ def test_encodings_are_kept(encoding, mark, tmp_path):
 
 def test_missing_values_and_clashing_names(tmp_path):
     text = "x,y,z,Near Infrared,Planarity (0.5),Planarity (1),Gain (dB),gain,label\n"
-    cloud = read_points(saved(tmp_path / "a.csv", text + "1,2,3,,4,NA,5,6,-1\n#N/A,2,3,7,8,9,5,6,nan\n"))
+    cloud = read_points(saved(tmp_path / "a.csv", text + "1,2,3,,4,NA,5,6,-1\n#VALUE!,2,3,7,8,9,5,6,#N/A\n"))
     assert np.isnan(cloud.xyz).tolist() == [[False] * 3, [True, False, False]]
     assert listed(cloud) == {
         "nir": [None, 7],
