@@ -24,6 +24,7 @@ from preprocess.formats.point_file import PointFile
 from preprocess.geometry.voxels import CELL_LIMIT
 from preprocess.intake.cloud import MetricCloud, SetAside, array_file, kept_ids, metric_cloud
 from preprocess.intake.conversion import Conversion, conversion_for, to_capture, with_own_sensor
+from preprocess.intake.features import by_feature
 from preprocess.intake.fingerprint import Profile, profile_of
 from preprocess.intake.options import Options, Unit, Up
 from preprocess.progress import progress
@@ -32,8 +33,8 @@ from preprocess.stages.ingest import INGEST
 from preprocess.stages.memory import computed_frame
 
 _log = logging.getLogger(__name__)
-_SENSOR_REACH = 200  # metres; a block whose middle is farther from the sensor was not scanned from there
-_SWEEP_WIDTH = 70.0  # metres, where the run does not record that of its scans
+_SENSOR_REACH = 200  # metres; a block that lies farther from the sensor was not scanned from there
+_SWEEP_WIDTH = 70.0  # metres, at the least
 
 
 @dataclass(frozen=True)
@@ -119,9 +120,7 @@ class Labeller:
         for name, value, choices in (("unit", options.unit, Unit), ("up", options.up, Up)):
             if value and value not in get_args(choices):
                 raise InputError(f"{name} is {value!r}. Choose from {', '.join(get_args(choices))}.")
-        scales = dict(
-            zip(canonical_names(list(options.scales), Path("--scale")), options.scales.values(), strict=True)
-        )
+        scales = by_feature(options.scales, self._features)
         if unknown := set(scales) - set(self._features):
             raise InputError(f"the run reads no {', '.join(sorted(unknown))}, so there is nothing to scale.")
         own = self.config.dataset
@@ -148,12 +147,10 @@ class Labeller:
             )
         named = dict(zip(names, points[:, 3:].T, strict=False))
         for name, values in zip(canonical_names(list(fields), Path(source)), fields.values(), strict=True):
-            if name in names:
+            if (shape := np.shape(values)) == (len(points),):
                 named[name] = np.asarray(values)
-                if named[name].shape != (len(points),):
-                    raise InputError(
-                        f"{source}: {name} has shape {named[name].shape}, but there are {len(points)} points."
-                    )
+            elif name in names:
+                raise InputError(f"{source}: {name} has shape {shape}, but there are {len(points)} points.")
         return array_file(points[:, :3], named, source)
 
     def _report(self, source: Path, conversion: Conversion, photos: Sequence[Photo]) -> None:
@@ -174,11 +171,10 @@ class Labeller:
             yield cloud.rows, np.ones(len(cloud.rows), bool), conversion
             return
         widths = self.fingerprint.geometry.get("extent")
-        width = widths.high if widths else _SWEEP_WIDTH
-        is_map = conversion.estimated and profile.is_wider_than_a_sweep(width)
-        for rows, own in blocks(
-            cloud.xyz, cloud.rows, width if is_map else CELL_LIMIT * self.config.voxelize.size / 4
-        ):
+        width = max(widths.high if widths else 0, _SWEEP_WIDTH)
+        is_map = bool(widths or conversion.estimated) and profile.is_wider_than_a_sweep(width)
+        widest = CELL_LIMIT * self.config.voxelize.size / 4
+        for rows, own in blocks(cloud.xyz, cloud.rows, widest, width if is_map else np.inf):
             if conversion.kind == "scan" and (is_map or self._is_apart(cloud.xyz[rows], conversion)):
                 yield rows, own, with_own_sensor(conversion, cloud, rows, self.fingerprint)
             else:
@@ -186,7 +182,8 @@ class Labeller:
 
     @staticmethod
     def _is_apart(xyz: Array, conversion: Conversion) -> bool:
-        return not xyz.any() or np.abs(xyz - conversion.sensor).max(axis=1).min() > _SENSOR_REACH
+        gaps = (np.abs(values - at).min() for values, at in zip(xyz.T, conversion.sensor, strict=True))
+        return not xyz.any() or max(gaps) > _SENSOR_REACH
 
     def _label_block(
         self, cloud: MetricCloud, rows: Int32, conversion: Conversion, photos: Sequence[Photo], category: int

@@ -33,7 +33,7 @@ def find_inputs(named: Sequence[Path], out: Path, *, as_npy: bool) -> list[Input
             inputs.append(Input(path, below, shared))
             continue
         tree = Tree(path.absolute())
-        clouds = [cloud for folder in cloud_folders(path, [out]) for cloud in tree.clouds(folder)]
+        clouds = [cloud for folder in cloud_folders(path, out) for cloud in tree.clouds(folder)]
         if not clouds:
             raise InputError(f"{path} holds no point files. Name the files, or a folder that holds them.")
         inputs += [Input(cloud, below / cloud.parent.relative_to(path), tree) for cloud in clouds]

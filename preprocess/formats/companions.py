@@ -11,6 +11,7 @@ from preprocess.formats.pointcept import COMPANIONS, COORDINATES
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 CALIBRATION_SUFFIXES = (".yaml", ".yml", ".json")
+_LABEL_FOLDER = "labels"
 _RAW_CALIBRATION = ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt")
 
 
@@ -25,6 +26,8 @@ class _Listing:
         clouds = [name for name in sorted(names) if is_cloud(name)]
         if COORDINATES in names:  # the other arrays are that room's
             clouds = [name for name in clouds if name == COORDINATES or not name.endswith(".npy")]
+        if folder.name == _LABEL_FOLDER:
+            clouds = [name for name in clouds if not name.lower().endswith((".txt", ".npy"))]
         self.clouds = [folder / name for name in clouds]
         stems = {cloud_stem(name).lower() for name in clouds}
         self.images: dict[str, list[Path]] = defaultdict(list)  # STEM.png, or STEM.CAMERA.png for each camera
@@ -61,7 +64,7 @@ class Tree:
         """Beside the cloud, or in a folder `labels` beside the cloud's."""
         stem = cloud_stem(cloud.name)
         names = [start + ending for start in (stem, cloud.name) for ending in LABEL_ENDINGS]
-        apart = (self._in(above / "labels") for above in (cloud.parent, cloud.parent.parent))
+        apart = (self._in(above / _LABEL_FOLDER) for above in (cloud.parent, cloud.parent.parent))
         found = (listing.first(*names, f"{stem}.txt", f"{stem}.npy") for listing in apart)
         return self._in(cloud.parent).first(*names) or next(filter(None, found), None)
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from preprocess.errors import InputError
@@ -18,11 +18,8 @@ _SPLITS = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_NOT_CLOUDS = re.compile(
-    r"(classes|calib.*|readme.*|licen[cs]e.*|notes|poses|times|timestamps.*|train|val|test|trainval)\.txt"
-)
-# KITTI's, whose text files are no clouds
-_FOLDERS_WITHOUT_CLOUDS = re.compile(r"calib|labels|label_\d+|image_\d+|oxts|planes|voxels|.*\.zarr")
+_NOT_CLOUDS = re.compile(r"(classes|calib(_.*)?|readme.*|licen[cs]e.*|notes|poses|times|timestamps.*)\.txt")
+_KITTI_EXTRAS = re.compile(r"calib|label_\d+|image_\d+|oxts|planes|predictions|voxels")
 _MOST_FOLDERS = 200_000
 
 
@@ -41,20 +38,18 @@ def split_of(folder_name: str) -> str | None:
     return _SPLITS.get(folder_name.lower())
 
 
-def cloud_folders(root: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
-    """The root and the folders below it, without those that hold no clouds or that predict wrote."""
-    seen = {path.resolve() for path in skipped} - {root.resolve()}
-    for name, below, files in os.walk(root, followlinks=True):
-        folder = Path(name)
-        if folder.resolve() in seen or (PREDICTED in files and folder != root):
-            below.clear()
-            continue
-        seen.add(folder.resolve())
-        if len(seen) > _MOST_FOLDERS:
-            raise InputError(
-                f"{root} has over {_MOST_FOLDERS:,} folders. Name the one that holds the clouds."
-            )
+def cloud_folders(root: Path, skipped: Path) -> Iterator[Path]:
+    """The root and the folders below it, without hidden ones and those of KITTI that hold no clouds."""
+    skipped = skipped.resolve()
+    for count, (name, below, _) in enumerate(os.walk(root, followlinks=True)):
+        if count == _MOST_FOLDERS:
+            raise InputError(f"{root} has over {count:,} folders. Name the one that holds the clouds.")
+        folder, is_kitti = Path(name), any(one.startswith("velodyne") for one in below)
         below[:] = sorted(
-            one for one in below if one[0] != "." and not _FOLDERS_WITHOUT_CLOUDS.fullmatch(one.lower())
+            one
+            for one in below
+            if not (one[0] == "." or one.endswith(".zarr") or (is_kitti and _KITTI_EXTRAS.fullmatch(one)))
+            and (real := (folder / one).resolve()) != skipped
+            and not folder.resolve().is_relative_to(real)  # a link back up
         )
         yield folder

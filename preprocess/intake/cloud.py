@@ -9,6 +9,7 @@ import numpy as np
 
 from preprocess.arrays import Array, Bool, Float64, Int32
 from preprocess.datasets.base import NORMAL, DatasetSettings
+from preprocess.formats.columns import canonical_names
 from preprocess.formats.point_file import LABEL, PointFile
 from preprocess.intake.coordinates import in_metres, turn_up
 from preprocess.intake.options import Options
@@ -54,12 +55,14 @@ class MetricCloud:
         return self.file.path
 
     def field(self, name: str) -> Array | None:
-        """Normals turn with the cloud."""
+        """Normals turn with the cloud. `reflectance` is the intensity, unless a file has both."""
         fields = self.file.fields
         if name in NORMAL and all(one in fields for one in NORMAL):
             column = self.turn[:, NORMAL.index(name)]
             axis = int(np.abs(column).argmax())
             return fields[NORMAL[axis]] if column[axis] > 0 else -fields[NORMAL[axis]]
+        if name not in fields:
+            (name,) = canonical_names([name], self.path)
         return fields[name] if name in fields and name != LABEL else None
 
 

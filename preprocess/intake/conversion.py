@@ -39,15 +39,14 @@ def conversion_for(profile: Profile, trained: Fingerprint, options: Options, sou
     if profile.given_sensor:
         conversion.sensor = profile.given_sensor
     elif viewpoint := profile.viewpoint:
-        if sensor := place_sensor(viewpoint, trained.geometry):
-            conversion.sensor = sensor
-            conversion.estimated = not (viewpoint.claim and viewpoint.claim.place == sensor)
-        elif not options.force:
+        if not (sensor := place_sensor(viewpoint, trained.geometry, force=options.force)):
             remedy = "Move its origin there" if options.in_config else "Give its place with `--sensor X Y Z`"
             raise InputError(
                 f"{source}: its sensor is not at its origin, and too little ground surrounds it to find it. "
-                f"{remedy}, or go on from the origin with {options.named('force')}."
+                f"{remedy}, or go on from the cloud's middle with {options.named('force')}."
             )
+        conversion.sensor = sensor
+        conversion.estimated = not (viewpoint.claim and viewpoint.claim.place == sensor)
     return conversion
 
 

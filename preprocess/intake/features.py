@@ -1,7 +1,8 @@
 """How a cloud's fields become the features that a network was trained on."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean, median_low
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 
 from preprocess.datasets.base import COLOUR, NORMAL
 from preprocess.errors import InputError
+from preprocess.formats.columns import canonical_names
 from preprocess.intake.options import Options
 from preprocess.intake.span import Span
 from preprocess.intake.values import BRIGHTNESSES, Brightness, Group, Values, groups_of
@@ -47,6 +49,12 @@ class Scale(NamedTuple):
     offset: float = 0.0
     bounds: tuple[float, float] | None = None  # to clip to, where any value lies outside
     fill: float | None = None  # for values that are missing, where any is
+
+
+def by_feature(scales: Mapping[str, float], features: Collection[str]) -> dict[str, float]:
+    """The user's factors, under the names of the features."""
+    names = zip(scales, canonical_names(list(scales), Path("the scales")), strict=True)
+    return {name if name in features else own: scales[name] for name, own in names}
 
 
 def trained_features(

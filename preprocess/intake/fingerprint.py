@@ -33,9 +33,9 @@ class Profile(BaseModel):
     viewpoint: Viewpoint | None = None  # of a scan
 
     def is_wider_than_a_sweep(self, width: float) -> bool:
-        return bool(
-            self.viewpoint and self.sizes and not self.viewpoint.sweep and self.sizes.extent > 1.5 * width
-        )
+        if self.given_sensor or not (self.viewpoint and self.sizes):
+            return False
+        return not self.viewpoint.sweep and self.sizes.extent > 1.5 * width
 
 
 class Fingerprint(BaseModel):

@@ -36,7 +36,8 @@ class Viewpoint(NamedTuple):
     falloff: float  # about the likeliest place
     sweep: bool  # whether the cloud was seen from one place
     claim: Claim | None
-    foot: Point | None  # on the ground at the centre, unless a sweep lacks ground or does not surround it
+    foot: Point  # on the ground at the centre
+    found: bool  # whether that is below the sensor: not if a sweep lacks ground, or does not surround it
 
 
 class _Ground(NamedTuple):
@@ -53,7 +54,9 @@ def find_viewpoint(sample: Sample, stated: Float64 | None) -> Viewpoint:
     sweep, claim = surrounded or most >= _CLEAR_FALLOFF, None
     for place in [np.zeros(3)] if stated is None else [stated, np.zeros(3)]:
         local = place[:2] - sample.middle[:2]
-        if (explains := falloff.explained_by(local, most)) or (not sweep and falloff.off_centre(local) < _WITHIN):
+        if (explains := falloff.explained_by(local, most)) or (
+            not sweep and falloff.off_centre(local) < _WITHIN
+        ):
             ground = _ground(sample, local)
             height = float(place[2] - ground.z) if ground.share >= _LEAST_GROUND else None
             doubt = _SLOPE_BEYOND * max(ground.distance - _LEVEL_FOR, 0)
@@ -61,14 +64,17 @@ def find_viewpoint(sample: Sample, stated: Float64 | None) -> Viewpoint:
             sweep, claim = explains, Claim(_point(place), falloff.off_centre(local), height, doubt)
             break
     ground = _ground(sample, centre)
-    shown = not sweep or (surrounded and ground.share >= _LEAST_GROUND)
-    return Viewpoint(most, sweep, claim, _point([*centre + sample.middle[:2], ground.z]) if shown else None)
+    found = not sweep or (surrounded and ground.share >= _LEAST_GROUND)
+    return Viewpoint(most, sweep, claim, _point([*centre + sample.middle[:2], ground.z]), found)
 
 
 def sensor_spans(viewpoints: Sequence[Viewpoint]) -> dict[str, Span]:
     """The few training scans whose origin is at another height, as on the road, do not count."""
     claims = [one.claim for one in viewpoints if one.claim]
-    figures = {"falloff": [one.falloff for one in viewpoints], "off_centre": [one.off_centre for one in claims]}
+    figures = {
+        "falloff": [one.falloff for one in viewpoints],
+        "off_centre": [one.off_centre for one in claims],
+    }
     if heights := [one.height for one in claims if one.height is not None]:
         middle = Span.of(heights).median
         usual = [height for height in heights if abs(height - middle) < _OTHER_MOUNT]
@@ -76,16 +82,16 @@ def sensor_spans(viewpoints: Sequence[Viewpoint]) -> dict[str, Span]:
     return {name: Span.of(values) for name, values in figures.items() if values}
 
 
-def place_sensor(viewpoint: Viewpoint, trained: Mapping[str, Span]) -> Point | None:
+def place_sensor(viewpoint: Viewpoint, trained: Mapping[str, Span], *, force: bool) -> Point | None:
     """The place from which the ground lies as it did in training. None if the cloud does not show it."""
     claim, foot, centred = viewpoint.claim, viewpoint.foot, trained.get("off_centre")
     if claim and (viewpoint.sweep or not centred or claim.off_centre <= centred.high + 2 * _CENTRAL):
         heights, slack = trained.get("sensor_height"), _HEIGHT_SLACK + claim.doubt
         if not heights or claim.height is None or heights.low - slack <= claim.height <= heights.high + slack:
             return claim.place
-        if claim.off_centre < _CENTRAL / 2 or not foot:  # it is right but for its height
+        if claim.off_centre < _CENTRAL / 2 or not viewpoint.found:  # it is right but for its height
             return (*claim.place[:2], claim.place[2] - claim.height + heights.median)
-    return foot and (*foot[:2], foot[2] + _usual_height(trained))
+    return (*foot[:2], foot[2] + _usual_height(trained)) if viewpoint.found or force else None
 
 
 def sensor_in_middle(sample: Sample, trained: Mapping[str, Span]) -> Point:
@@ -158,4 +164,8 @@ def _ground(sample: Sample, place: Float64) -> _Ground:
     for band in _GROUND_BANDS:
         if (inside := np.abs(z - terms @ plane) < band).sum() >= 10:
             plane = np.linalg.lstsq(terms[inside], z[inside])[0]
-    return _Ground(sample.middle[2] + plane[2], inside.sum() / len(sample.xyz), float(np.quantile(distances, 0.25)))
+    return _Ground(
+        sample.middle[2] + plane[2],
+        float(inside.sum()) / len(sample.xyz),
+        float(np.quantile(distances, 0.25)),
+    )

@@ -37,7 +37,7 @@ def test_counts_worked_on_paper_without_a_cache(folder, capsys):
     assert {name: count for name, count in val["classes"].items() if count} == {"car": 1, "road": 2}
     assert (val["points"], val["points_masked"], val["unlabelled"]) == (4, 1, 1)
     assert "building" in val["classes_missing"] and summary["warnings"][0].startswith("train has no car,")
-    assert summary["ranges"]["remission"]["max"] == 200
+    assert summary["ranges"]["intensity"]["max"] == 200
     assert len(summary["pictures"]) == 3 and all(Path(file).exists() for file in summary["pictures"])
     assert not (folder / "cache" / "ingest").exists()
 

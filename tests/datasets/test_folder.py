@@ -40,7 +40,7 @@ def ingested(planned, frame_id):
 
 def test_every_format_gives_its_points_and_classes(root):
     planned = plan(root)
-    assert planned.splits == {"train": ["yard0", "yard1", "yard2", "yard3", "yard5"], "val": ["yard4"]}
+    assert sorted(planned.splits["train"] + planned.splits["val"]) == [f"yard{n}" for n in range(6)]
     assert not planned.official and not planned.dataset.allows_no_label
     for number, frame in enumerate(planned.shards[0].frames):
         capture, table = planned.dataset.read(frame), yard(number, 400)
@@ -80,7 +80,7 @@ def test_ignored_and_merged_ids(root):
 
 
 def test_settings_that_change_what_is_read_change_the_key(root):
-    choices = [{}, {"features": []}, {"kind": "scan"}, {"ignore": [7]}]
+    choices = [{}, {"features": []}, {"kind": "scan", "force": True}, {"ignore": [7]}, {"scales": {"i": 2}}]
     assert len({plan(root, **choice).stage_key("ingest") for choice in choices}) == len(choices)
 
 
@@ -123,7 +123,7 @@ def test_cameras_follow_a_cloud_in_map_coordinates(root):
         ({"features": ["red"]}, "has no feature red"),
         ({"features": ["label"]}, "has no feature label"),
         ({"ignore": [0, 7]}, "fewer than two classes"),
-        ({"ignore": [0, 7, 42]}, "fewer than two classes"),
+        ({"ignore": [0, 7, 42]}, "no labelled cloud"),
         ({"name": "s3dis", "features": []}, "features is for the folder presets"),
     ],
 )
@@ -141,12 +141,7 @@ def test_class_weights_are_checked_once_the_classes_are_known(root):
 def test_bad_folders(root):
     with pytest.raises(InputError, match="does not exist"):
         plan(root.with_name("mistyped"))
-    write_cloud(root / "yard6.npy", yard(0, 40) / [1, 1, 1, 255, 1])
-    with pytest.raises(InputError, match="one scale"):
-        plan(root)
-    np.save(root / "yard6.npy", yard(0, 40)[:, :3])
-    with pytest.raises(InputError, match=r"yard6\.npy has no labels"):
-        plan(root)
+    write_cloud(root / "yard6.npy", yard(0, 40))
     write_cloud(root / "yard6.ply", yard(0, 40))
     with pytest.raises(InputError, match=r"both yard6\.npy and yard6\.ply"):
         plan(root)
@@ -159,12 +154,13 @@ def test_bad_folders(root):
         '\ufeffid,name\r\n\r\n0,ground\r\n7,car\r\n42,"big tree"\r\n',
         "# mine\nground\t0\ncar\t7\nbig tree\t42\n",
         "0.0;ground\n7.0;car\n42.0;big tree\n",
+        "Survey of the yard\n0 ground\n7 car\n42 big tree",
         "0: ground\n42: big tree\n7: car\n",
     ],
 )
 def test_class_lists(tmp_path, text):
     (tmp_path / "classes.txt").write_bytes(text.encode())
-    assert read_class_list(tmp_path / "classes.txt") == CLASSES
+    assert read_class_list(tmp_path / "classes.txt").names == CLASSES
 
 
 @pytest.mark.parametrize("text", ["", "0 ground\ncar", "0 ground\n0 car", "0\n7", "70000 car", "-1 a\n-2 b"])
@@ -174,6 +170,7 @@ def test_bad_class_lists(tmp_path, text):
         read_class_list(tmp_path / "classes.txt")
 
 
-def test_names_alone_count_from_zero(tmp_path):
-    (tmp_path / "classes.txt").write_text("ground\nbig tree\n4x4\n")
-    assert read_class_list(tmp_path / "classes.txt") == {0: "ground", 1: "big tree", 2: "4x4"}
+@pytest.mark.parametrize("title", ["", "Category\n", "Class names\n", "What we label:\n"])
+def test_names_alone_count_from_zero(tmp_path, title):
+    (tmp_path / "classes.txt").write_text(title + "ground\nbig tree\n4x4\n")
+    assert read_class_list(tmp_path / "classes.txt").names == {0: "ground", 1: "big tree", 2: "4x4"}

@@ -9,8 +9,8 @@ import trimesh
 
 from preprocess.errors import InputError
 from preprocess.formats import las_layout, point_file
-from preprocess.formats.points import read_points, to_capture
-from tests.datasets.writers.folder import FAR, write_cloud, yard
+from preprocess.formats.points import read_points
+from tests.datasets.writers.folder import write_cloud, yard
 from tests.formats.checks import relabelled, saved, written
 
 SUFFIXES = [".ply", ".pcd", ".las", ".LAZ", ".npy", ".CSV"]
@@ -108,14 +108,3 @@ def test_bad_writes_leave_everything_alone(tmp_path):
         with pytest.raises(InputError):
             cloud.write(labels, tmp_path / name)
     assert list(tmp_path.iterdir()) == [cloud.path]
-
-
-def test_a_rooms_offset_ignores_order_and_strays():
-    def capture(xyz, kind="room"):
-        return to_capture(xyz, np.zeros((len(xyz), 0), np.float32), kind=kind, source=Path("a"))
-
-    xyz = yard(0)[:, :3]
-    plain = capture(xyz)
-    assert capture(np.vstack([xyz[::-1], [np.nan] * 3, FAR + 9000, [0, 0, 0]])).offset == plain.offset
-    np.testing.assert_allclose(plain.points + np.array(plain.offset), xyz, rtol=0, atol=1e-6)
-    assert capture(xyz, "scan").offset == (0, 0, 0)

@@ -58,8 +58,11 @@ def test_inputs_and_true_labels_are_never_overwritten(trained, tmp_path):
         predict(run, tmp_path / "cloud.npy", "--out", tmp_path)
     with pytest.raises(SystemExit, match="not as predict left it"):
         predict(run, scan, "--out", scan.parents[1] / "labels")
+    np.savetxt(tmp_path / "cloud.txt", POINTS)
     with pytest.raises(SystemExit, match="would both be written"):
-        predict(run, scan, str(scan).replace("/08/", "/00/"), "--out", tmp_path / "out")
+        predict(
+            run, tmp_path / "cloud.npy", tmp_path / "cloud.txt", "--out", tmp_path / "out", "--format=npy"
+        )
     np.testing.assert_array_equal(np.load(tmp_path / "cloud.npy"), POINTS)
 
 
@@ -92,7 +95,7 @@ def test_blocks_cover_a_large_cloud(labeller, monkeypatch):
 
 
 def test_mistakes_are_named(labeller, tmp_path):
-    with pytest.raises(InputError, match=r"Give \[N, 3\], or \[N, 4\] for x, y, z, remission"):
+    with pytest.raises(InputError, match=r"Give \[N, 3\], or \[N, 4\] for x, y, z, intensity"):
         labeller.label(np.zeros((9, 5)))
     with pytest.raises(InputError, match="is not a finished run"):
         Labeller(tmp_path)
@@ -100,7 +103,7 @@ def test_mistakes_are_named(labeller, tmp_path):
 
 def test_every_real_sample_file_predicts(trained, shared_data, tmp_path):
     files = [path for path in (shared_data / "other_formats").iterdir() if "calib" not in path.name]
-    predict(trained[0], *files, "--out", tmp_path)
+    predict(trained[0], *files, "--out", tmp_path, "--force")
     assert len(files) == 12
     for path in files:
         before, after = read_points(path), read_points(tmp_path / path.name)

@@ -29,6 +29,7 @@ USUAL_FEATURES = (INTENSITY, *COLOUR, *NORMAL)
 class Contents(BaseModel):
     profile: Profile
     fields: list[str]
+    is_las: bool
     ids: dict[int, int]  # points by label, without withheld points and noise
     noise: dict[int, int]
     moments: list[float]  # of the coordinates, to tell a copy in another format
@@ -77,6 +78,7 @@ def _contents(cloud: MetricCloud, ids: Array, names: list[str], settings: Datase
     return Contents(
         profile=profile_of(cloud, names, settings.kind or "room"),
         fields=[name for name in cloud.file.fields if name != LABEL],
+        is_las=cloud.file.asprs_classes is not None,
         ids=_counts(ids[counted & ~is_noise]),
         noise=_counts(ids[counted & is_noise]),
         moments=[float(moment(values, dtype=np.float64)) for moment in (np.mean, np.std) for values in axes],

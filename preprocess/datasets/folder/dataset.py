@@ -15,12 +15,13 @@ from preprocess.datasets.folder.files import FolderFiles, paths_of
 from preprocess.datasets.folder.labels import ClassList, read_class_list
 from preprocess.datasets.folder.splits import FolderSplits
 from preprocess.errors import InputError, each_or_faults
-from preprocess.formats.columns import canonical_names
+from preprocess.formats.columns import plain_name
 from preprocess.formats.layout import CLASS_LIST
 from preprocess.formats.photos import read_calibration, read_photo
 from preprocess.intake.cloud import SetAside
 from preprocess.intake.comparison import check_up
 from preprocess.intake.conversion import Conversion, conversion_for, to_capture
+from preprocess.intake.features import by_feature
 from preprocess.intake.fingerprint import Fingerprint, fingerprint_of
 
 _CONVERSION = "conversion"  # a frame's own, among its digests: it is in the key, and the fingerprint is not
@@ -72,8 +73,8 @@ class OwnFolder(Dataset):
             "classes": listed.names or None,
             "ignore": tuple(dict.fromkeys([*settings.ignore, *(unlabelled or ())])),
             "unlabelled": findings.usually_unlabelled(settings) if unlabelled is None else unlabelled,
-            "features": settings.features and _canonical(settings.features),
-            "scales": dict(zip(_canonical(list(settings.scales)), settings.scales.values(), strict=True)),
+            "features": settings.features and tuple(map(plain_name, settings.features)),
+            "scales": by_feature(settings.scales, settings.features or ()),
             "kind": settings.kind or "room",
         }
         settings = settings.model_copy(update=given)
@@ -87,7 +88,7 @@ class OwnFolder(Dataset):
         found = {
             "classes": settings.classes or findings.found_classes(clouds, settings),
             "unlabelled": findings.found_unlabelled(training, settings) if unlabelled is None else unlabelled,
-            "features": findings.found_features(training) if settings.features is None else settings.features,
+            "features": findings.found_features(training, settings.features),
         }
         return settings.model_copy(update=found)
 
@@ -180,10 +181,6 @@ class OwnFolder(Dataset):
             )
         if blind:
             yield f"{len(blind)} of {len(paths)} clouds have no image: {findings.some(blind)}."
-
-
-def _canonical(names: Sequence[str]) -> tuple[str, ...]:
-    return tuple(canonical_names(names, Path("dataset.features")))
 
 
 def _listed_classes(files: FolderFiles) -> ClassList:

@@ -1,7 +1,6 @@
 """The clouds of a user's folder, and the files that go with each."""
 
 import json
-import os
 import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -10,33 +9,22 @@ from preprocess.cache.inventory import Inventory
 from preprocess.datasets.base import RawFrame
 from preprocess.errors import InputError
 from preprocess.formats.companions import CALIBRATION_SUFFIXES, IMAGE_SUFFIXES, Tree, calibration_files
-from preprocess.formats.layout import CLOUD_SUFFIXES, LABEL_ENDINGS, cloud_folders, cloud_stem
+from preprocess.formats.layout import CLOUD_SUFFIXES, LABEL_ENDINGS, PREDICTED, cloud_folders, cloud_stem
 from preprocess.formats.pointcept import COORDINATES
 
 LAYOUT = f"labelled clouds ({', '.join(CLOUD_SUFFIXES)}), loose or in train/ and val/"
 _KITTI_FOLDERS = re.compile(r"^(dataset/)?sequences/|(?<![^/])velodyne/")  # they are no part of a frame's ID
-_NO_DATA = (
-    *IMAGE_SUFFIXES,
-    *CALIBRATION_SUFFIXES,
-    ".txt",
-    ".md",
-    ".html",
-    ".pdf",
-    ".py",
-    ".log",
-    ".all",
-    ".lax",
-)
+_PROSE = (".txt", ".md", ".html", ".pdf", ".py", ".log", ".log.all")
+_NO_DATA = (*IMAGE_SUFFIXES, *CALIBRATION_SUFFIXES, *_PROSE, ".lax")
 
 
 class FolderFiles:
     def __init__(self, inventory: Inventory, cache_root: Path) -> None:
         self.inventory, self.root = inventory, inventory.root
         self.tree = Tree(self.root, self._names)
-        self._folders = [
-            self.root / name
-            for name in json.loads(inventory.remembered("folders", lambda: self._walk(cache_root)))
-        ]
+        folders = json.loads(inventory.remembered("folders", lambda: self._walk(cache_root)))
+        self._folders = [self.root / name for name in folders]
+        self._predicted = {self.root / name for name, written in folders.items() if written} - {self.root}
         self.clouds: dict[str, Path] = {}  # by frame ID
         for cloud in (cloud for folder in self._folders for cloud in self.tree.clouds(folder)):
             if (other := self.clouds.setdefault(self._frame_id(cloud), cloud)) != cloud:
@@ -66,6 +54,10 @@ class FolderFiles:
             for frame_id, roles in files.items()
         }
 
+    def is_predicted(self, frame_id: str) -> bool:
+        """Whether the cloud lies in a subfolder that `predict` wrote to."""
+        return not self._predicted.isdisjoint(self.clouds[frame_id].parents)
+
     def strays(self) -> list[Path]:
         """Files that may hold points or labels, and belong to no cloud that we can read."""
         known = {path for cloud in self.clouds.values() for path in (cloud, self.tree.labels(cloud))}
@@ -81,7 +73,8 @@ class FolderFiles:
         ]
 
     def _walk(self, cache_root: Path) -> str:
-        return json.dumps([os.path.relpath(one, self.root) for one in cloud_folders(self.root, [cache_root])])
+        folders = cloud_folders(self.root, cache_root)
+        return json.dumps({str(one.relative_to(self.root)): (one / PREDICTED).exists() for one in folders})
 
     def _names(self, folder: Path) -> Collection[str]:
         return (

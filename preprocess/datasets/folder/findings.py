@@ -9,6 +9,7 @@ import numpy as np
 from preprocess.datasets.base import DatasetSettings
 from preprocess.datasets.folder.contents import USUAL_FEATURES, Contents
 from preprocess.errors import InputError
+from preprocess.formats.columns import canonical_names
 from preprocess.formats.layout import CLASS_LIST
 from preprocess.intake.cloud import ASPRS_NOISE
 from preprocess.intake.values import groups_of
@@ -24,7 +25,8 @@ _SAME_PLACE = 0.002  # metres
 def is_labelled(cloud: Contents, settings: DatasetSettings) -> bool:
     """A writer that must give every point a label gives those that have none one placeholder."""
     ids = set(cloud.ids) - set(settings.ignore)
-    placeholder = len(cloud.ids) == 1 and ids <= set(_NO_LABEL_YET) - set(settings.classes or ())
+    classes = () if cloud.is_las else settings.classes or ()
+    placeholder = len(cloud.ids) == 1 and ids <= set(_NO_LABEL_YET) - set(classes)
     return bool(ids) and not placeholder and cloud.profile.points > 0
 
 
@@ -58,7 +60,14 @@ def found_unlabelled(training: Collection[Contents], settings: DatasetSettings) 
     return tuple(one for one in settings.ignore if one in usual or 2 * counts[one] > counts.total())
 
 
-def found_features(training: Collection[Contents]) -> tuple[str, ...]:
+def found_features(training: Collection[Contents], asked: Sequence[str] | None) -> tuple[str, ...]:
+    """Those asked for take our spelling, unless a file has a field in theirs beside the one in ours."""
+    if asked is not None:
+        fields, ours = (
+            {name for cloud in training for name in cloud.fields},
+            canonical_names(asked, Path("dataset.features")),
+        )
+        return tuple(name if name in fields else own for name, own in zip(asked, ours, strict=True))
     having = Counter(name for cloud in training for name in cloud.profile.values)
     return tuple(name for name in USUAL_FEATURES if 2 * having[name] >= len(training))
 

@@ -31,7 +31,7 @@ class ClassList(NamedTuple):
 
 def read_ids(cloud: PointFile, sidecar: Path | None) -> Array:
     """int32 [N], IGNORED where there is no label. A label file beside the cloud wins over its own field."""
-    if sidecar is None and LABEL not in cloud.fields:
+    if not len(cloud.xyz) or (sidecar is None and LABEL not in cloud.fields):
         return np.full(len(cloud.xyz), IGNORED, np.int32)
     values = cloud.fields[LABEL] if sidecar is None else _sidecar_values(sidecar).ravel()
     if len(values) != len(cloud.xyz):

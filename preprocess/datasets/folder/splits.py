@@ -31,9 +31,11 @@ class FolderSplits:
             )
         free = set(self._ids).difference(*named.values())
         filed = {split: {one for one in free if _split_of(one) == split} for split in _SPLITS}
-        loose = {one for one in free if not _split_of(one)}
         self._given = {split: named[split] or filed[split] for split in _SPLITS}
-        rest = filed["train"] if any(_split_of(one) == "train" for one in self._ids) else loose
+        rest = set(filed["train"])
+        if not any(_split_of(one.rpartition("/")[0]) == "train" for one in self._ids):
+            # A model's own labels are no truth, unless the user files them as that.
+            rest |= {one for one in free if not (_split_of(one) or files.is_predicted(one))}
         if not settings.splits.train:
             self._given["train"] = rest
         elif not self._given["val"]:
@@ -109,4 +111,4 @@ class FolderSplits:
 
 
 def _split_of(frame_id: str) -> str | None:
-    return next(filter(None, map(split_of, frame_id.split("/")[:-1])), None)
+    return next(filter(None, map(split_of, frame_id.split("/"))), None)
