@@ -17,11 +17,12 @@ from preprocess.intake.span import Span
 from preprocess.intake.values import BRIGHTNESSES, Brightness, Group, Values, groups_of
 
 _log = logging.getLogger(__name__)
-_DEPTHS = (1, 100, 255, 1023, 4095, 16383, 65535)
+_DEPTHS = (1, 100, *(2**bits - 1 for bits in range(8, 17)))
 _COLOUR_DEPTHS = (1, 255, 4095, 65535)
 _BOUNDS: dict[Group, tuple[float, float]] = {COLOUR: (0, 1), NORMAL: (-np.inf, np.inf)}
-_PLACES_DIFFER = 1.5  # the factor by which one sensor's level may pass that of the training clouds
-_NEAR_LEVEL, _SAME_TOP, _LIKE_CONTRAST, _FAR_LEVEL = 1.15, 1.3, 2.0, 8.0
+# Factors. One sensor's level may pass that of the training clouds a little, or more if its top is theirs.
+_NEAR_LEVEL, _PLACES_DIFFER, _FAR_LEVEL = 1.2, 1.5, 8.0
+_SAME_TOP, _LIKE_CONTRAST = 1.3, 2.0
 
 
 class Feature(BaseModel):
@@ -163,7 +164,7 @@ def _matched(
     assert trained.level
     if not trained.relative and bool(own.floor) == bool(trained.floor):
         same_top = highest / _SAME_TOP <= own.top <= highest * _SAME_TOP
-        if trained.level.holds(own.level, _PLACES_DIFFER * (2 if same_top else 1)):
+        if trained.level.holds(own.level, _PLACES_DIFFER if same_top else _NEAR_LEVEL):
             return 1.0, 0.0
         bits = _depth(highest) / _depth(own.top)
         if not own.floor and trained.level.holds(own.level * bits, _NEAR_LEVEL):

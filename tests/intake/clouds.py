@@ -15,7 +15,7 @@ UTM = np.array([500_000.0, 5_400_000.0, 300.0])  # in zone 31
 
 
 def sweep(seed):
-    """x, y, z, intensity in 0-1 and label, from 24 beams at the origin, between walls at varying distances."""
+    """x, y, z, intensity in 0-1 and label, from 24 beams at the origin, among walls near and far."""
     random = np.random.default_rng(seed)
     up, around = np.meshgrid(
         np.radians(np.linspace(-24, 2, 24)), np.linspace(0, 2 * np.pi, 240, endpoint=False)

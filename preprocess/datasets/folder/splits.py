@@ -29,13 +29,14 @@ class FolderSplits:
                 f"{files.root} lacks {', '.join(self.missing[:12])}, which dataset.splits names. "
                 f"Its clouds are {', '.join(self._ids[:6])}{', ...' * (len(self._ids) > 6)}."
             )
-        free = set(self._ids).difference(*named.values())
+        # A model's own labels are no truth, unless the user files them in a split's folder.
+        usable = {one for one in self._ids if _folder_split(one) or not files.is_predicted(one)}
+        free = usable.difference(*named.values())
         filed = {split: {one for one in free if _split_of(one) == split} for split in _SPLITS}
         self._given = {split: named[split] or filed[split] for split in _SPLITS}
         rest = set(filed["train"])
-        if not any(_split_of(one.rpartition("/")[0]) == "train" for one in self._ids):
-            # A model's own labels are no truth, unless the user files them as that.
-            rest |= {one for one in free if not (_split_of(one) or files.is_predicted(one))}
+        if not any(_folder_split(one) == "train" for one in self._ids):
+            rest |= {one for one in free if not _split_of(one)}
         if not settings.splits.train:
             self._given["train"] = rest
         elif not self._given["val"]:
@@ -110,5 +111,10 @@ class FolderSplits:
         return frame_id.rpartition("/")[0] if in_sequence else frame_id
 
 
+def _folder_split(frame_id: str) -> str | None:
+    return _split_of(frame_id.rpartition("/")[0])
+
+
 def _split_of(frame_id: str) -> str | None:
+    """By the name of a folder, or else of the file."""
     return next(filter(None, map(split_of, frame_id.split("/"))), None)
