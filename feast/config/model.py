@@ -65,7 +65,7 @@ class FeastSettings(Settings):
     """Read only so many of the image encoder's maps, from that stride on, and drop its deeper layers.
     Unset: all."""
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """Chance that a voxel skips a Mamba block in training."""
+    """Chance that a voxel skips the coarsest level's scan in training. It falls evenly to 0 at the finest."""
 
     @property
     def level_widths(self) -> tuple[int, ...]:

@@ -117,9 +117,18 @@ class TrainSettings(Settings):
     optimiser: Literal["adamw", "muon"] = "adamw"
     """`adamw` is the papers'. `muon` orthogonalises the hidden matrices' steps; short runs learn more."""
     lr: PositiveFloat = 0.002
-    """The peak learning rate. It falls along a cosine."""
+    """The peak learning rate. It falls along a cosine, unless `lr_drops` is set."""
+    first_lr_share: Fraction = 0.1
+    """Where the warm-up starts, as a share of `lr`."""
     final_lr_share: Fraction = 0.001
-    """Where the cosine ends, as a share of `lr`."""
+    """Where the learning rate ends, as a share of `lr`."""
+    cosine_until: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Share of the steps after which the cosine has ended, and the learning rate stays level."""
+    lr_drops: tuple[Fraction, ...] = ()
+    """In place of the cosine: shares of the steps at which the learning rate drops, each time by the same
+    factor, to end at `final_lr_share`."""
+    block_lr_scale: PositiveFloat = 1.0
+    """The learning rate of the U-Net's blocks (for PCM, of the Mamba layers), as a share of `lr`."""
     image_lr_scale: NonNegativeFloat = 0.1
     """The image encoder's learning rate, as a share of `lr`. 0 freezes it, with its norms' statistics."""
     weight_decay: NonNegativeFloat = 0.005

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
 from timm.layers import DropPath
 from torch import Tensor, nn
 
@@ -20,14 +21,14 @@ from feast.ops.sparse_conv import NeighbourTable
 class FeastBlock(nn.Module):
     """Sparse convolutions for what is near, then a scan of the whole cloud."""
 
-    def __init__(self, width: int, settings: FeastSettings, *, scans: bool) -> None:
+    def __init__(self, width: int, settings: FeastSettings, *, scans: bool, drop_path: float) -> None:
         super().__init__()
         self.orders, self.scans = settings.orders, scans
         self.local = SparseResidual(width)
         if scans:
             self.norm = RowRmsNorm(width)
             self.mixer = BidirectionalMamba(width, SIZES[settings.size].state)
-            self.drop_path = DropPath(settings.drop_path)
+            self.drop_path = DropPath(drop_path)
 
     def forward(self, rows: Tensor, level: Level, table: NeighbourTable, backend: Backend) -> Tensor:
         rows = self.local(rows, table, backend)
@@ -74,8 +75,11 @@ class MambaUNet(nn.Module):
         first_scanned = len(widths) - (settings.scanned_levels or len(widths))
 
         def blocks(levels: int) -> nn.ModuleList:
+            # As in PTv3, the way down and the way up each reach the full chance at their coarsest block.
+            chances = np.linspace(settings.drop_path, 0, levels)[::-1].tolist()
             return nn.ModuleList(
-                FeastBlock(widths[depth], settings, scans=depth >= first_scanned) for depth in range(levels)
+                FeastBlock(widths[depth], settings, scans=depth >= first_scanned, drop_path=chance)
+                for depth, chance in enumerate(chances)
             )
 
         self.down_blocks = blocks(len(widths))

@@ -1,6 +1,7 @@
-"""The optimiser, and its rate: a linear warm-up and a cosine decay, as a function of the step alone."""
+"""The optimiser, and its rate: a linear warm-up and a decay, as a function of the step alone."""
 
 import math
+import re
 
 import torch
 from torch import nn
@@ -9,17 +10,16 @@ from feast.config.training import TrainSettings
 from feast.training.muon import Muon
 
 IMAGE_BACKBONE = "camera_encoder.backbone"
-_FIRST_SHARE = 0.1
+_BLOCK = re.compile(r"unet\.(down|up)_blocks\.|encoder\.stages\.\d+\.layers\.")
 _NARROWEST_HIDDEN = 16
 
 
 def make_optimiser(model: nn.Module, settings: TrainSettings) -> torch.optim.AdamW:
     groups: dict[tuple[float, float, bool], list[tuple[str, nn.Parameter]]] = {}
     for name, parameter in model.named_parameters():
-        pretrained = name.startswith(IMAGE_BACKBONE)
         decays = parameter.ndim > 1 and not name.endswith("A_log")
         kind = (
-            settings.image_lr_scale if pretrained else 1.0,
+            _lr_scale(name, settings),
             settings.weight_decay if decays else 0.0,
             settings.optimiser == "muon" and decays and _is_hidden_matrix(name, parameter),
         )
@@ -33,6 +33,12 @@ def make_optimiser(model: nn.Module, settings: TrainSettings) -> torch.optim.Ada
     )
 
 
+def _lr_scale(name: str, settings: TrainSettings) -> float:
+    if name.startswith(IMAGE_BACKBONE):
+        return settings.image_lr_scale
+    return settings.block_lr_scale if _BLOCK.match(name) else 1.0
+
+
 def _is_hidden_matrix(name: str, parameter: nn.Parameter) -> bool:
     """Not the head, the image encoder, a 2D convolution, or a layer that reads only a few raw numbers."""
     outer = name.startswith(("classify.", "head.", IMAGE_BACKBONE))
@@ -41,8 +47,11 @@ def _is_hidden_matrix(name: str, parameter: nn.Parameter) -> bool:
 
 def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:
     """For the step that follows `step` finished ones."""
-    warmup = settings.warmup * steps
+    warmup, first, final = settings.warmup * steps, settings.first_lr_share, settings.final_lr_share
     if step < warmup:
-        return settings.lr * (_FIRST_SHARE + (1 - _FIRST_SHARE) * step / warmup)
-    cosine = (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
-    return settings.lr * (settings.final_lr_share + (1 - settings.final_lr_share) * cosine)
+        return settings.lr * (first + (1 - first) * step / warmup)
+    if drops := settings.lr_drops:
+        return settings.lr * final ** (sum(step / steps >= drop for drop in drops) / len(drops))
+    end = settings.cosine_until * steps
+    cosine = (1 + math.cos(math.pi * (step - warmup) / (end - warmup))) / 2 if step < end else 0
+    return settings.lr * (final + (1 - final) * cosine)

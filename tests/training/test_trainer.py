@@ -5,7 +5,10 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from feast.config.load import resolve_configs
 from feast.config.training import TrainSettings
+from feast.models.pcm.encoder import MambaLayer
+from feast.models.unet import FeastBlock
 from feast.training import update
 from feast.training.checkpoints import checkpoint_path, load_model
 from feast.training.losses import objective
@@ -13,7 +16,7 @@ from feast.training.optimiser import learning_rate
 from feast.training.schedule import Schedule
 from feast.training.trainer import Trainer, new_model, train
 from preprocess.errors import InputError
-from tests.tiny import built
+from tests.tiny import build, built, settings
 
 
 def last_weights(plan):
@@ -121,6 +124,46 @@ def test_every_epoch_takes_each_frame_once_from_any_step():
 def test_the_rate_warms_up_and_then_follows_a_cosine():
     rates = [learning_rate(TrainSettings(lr=1, warmup=0.2), step, 100) for step in (0, 10, 20, 60, 100)]
     assert rates == pytest.approx([0.1, 0.55, 1, 0.5005, 0.001])
+
+
+@pytest.mark.parametrize(
+    ("preset", "rate_after_epochs"),
+    [
+        ("modelnet40-pcm", {0: 1e-6, 5: 1e-4, 102.5: 5.5e-5, 200: 1e-5, 249: 1e-5}),
+        ("scanobjectnn-pcm", {0: 1e-6, 5: 1e-4, 102.5: 5.5e-5, 200: 1e-5, 249: 1e-5}),
+        ("shapenetpart-pcm", {0: 1e-6, 5: 1e-4, 209: 1e-4, 210: 5e-5, 269: 5e-5, 270: 2.5e-5, 299: 2.5e-5}),
+        ("s3dis-pcm", {0: 1e-6, 150: 1e-4, 1575: 5.5e-5, 3000: 1e-5}),
+    ],
+)
+def test_the_rate_follows_the_released_schedule(preset, rate_after_epochs):
+    recipe = resolve_configs({"preset": preset})[0].train
+    rates = {epoch: learning_rate(recipe, 10 * epoch, 10 * recipe.epochs) for epoch in rate_after_epochs}
+    assert rates == pytest.approx(rate_after_epochs, rel=0.01)
+
+
+@pytest.mark.parametrize(("preset", "block"), [("feast-points", FeastBlock), ("pcm-tiny", MambaLayer)])
+def test_blocks_move_at_their_share_of_the_rate(folder, preset, block):
+    """AdamW's first step moves a weight by the rate itself, unless its gradient is nearly zero."""
+    recipe = {"lr": 0.01, "block_lr_scale": 0.1, "warmup": 0, "weight_decay": 0}
+    written = settings(folder, preset=f"semantickitti-{preset}", train=recipe)
+    running = Trainer(build(written | {"model": {"size": "small"}}), threads=1)
+    before = {weights: weights.detach().clone() for weights in running.model.parameters()}
+    running.take_step(running.batches())
+    in_blocks = {
+        weights
+        for part in running.model.modules()
+        if isinstance(part, block)
+        for weights in part.parameters()
+    }
+    for members, rate in ((in_blocks, 0.001), (set(before) - in_blocks, 0.01)):
+        moves = torch.stack([(weights.detach() - before[weights]).abs().max() for weights in members])
+        assert [moves.median(), moves.max()] == pytest.approx([rate, rate], rel=0.01)
+
+
+@pytest.mark.parametrize(("dataset", "rate"), [("s3dis", 0.0006), ("scannet", 0.0006), ("nuscenes", 0.0002)])
+def test_blocks_get_ptv3s_rate(dataset, rate):
+    recipe = resolve_configs({"preset": f"{dataset}-feast"})[0].train
+    assert recipe.lr * recipe.block_lr_scale == pytest.approx(rate)
 
 
 def test_a_batch_is_split_by_its_voxels_and_each_frame_is_taken_once(folder):

@@ -3,4 +3,4 @@ extends: [parts/pcm]
 dataset: {name: modelnet40}
 loss: {label_smoothing: 0.205}  # 0.2 on the 39 other classes
 augment: {scale: [0.667, 1.5], shift: 0.2}
-train: {epochs: 250, clip_norm: 1}
+train: {epochs: 250, cosine_until: 0.8, clip_norm: 1}

@@ -1,5 +1,5 @@
 # FEAST-Mamba with LiDAR, range image and six cameras.
 extends: [parts/nuscenes]
-serialize: {starts: 2}
+serialize: {starts: 1}
 model: {name: feast, drop_path: 0.3, image_resize: 0.4}
-augment: {views: 2}
+train: {block_lr_scale: 0.1}

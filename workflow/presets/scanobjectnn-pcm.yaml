@@ -3,4 +3,4 @@ extends: [parts/pcm]
 dataset: {name: scanobjectnn}
 loss: {label_smoothing: 0.321}  # 0.3 on the 14 other classes
 augment: {rotate: 1}
-train: {epochs: 250}
+train: {epochs: 250, cosine_until: 0.8}

@@ -1,5 +1,5 @@
 # FEAST-Mamba with LiDAR, range image and camera.
 extends: [parts/semantickitti]
 serialize: {starts: 2}
-model: {name: feast, drop_path: 0.1}
+model: {name: feast, drop_path: 0.3}
 augment: {views: 2, image_crop: [480, 320]}
