@@ -58,8 +58,8 @@ class RowLinear(nn.Linear):
 class RowNorm(nn.BatchNorm1d):
     """Batch norm, then a residual and ReLU if asked. It takes a single row too, as a tiny cloud can give."""
 
-    def __init__(self, width: int, *, affine: bool = True, relu: bool = False) -> None:
-        super().__init__(width, affine=affine)
+    def __init__(self, width: int, *, affine: bool = True, relu: bool = False, momentum: float = 0.1) -> None:
+        super().__init__(width, affine=affine, momentum=momentum)
         self.relu = relu
 
     def forward(self, rows: Tensor, residual: Tensor | None = None) -> Tensor:

@@ -24,6 +24,7 @@ from feast.pipeline.plan import Plan
 from feast.training import checkpoints
 from feast.training.fine_tuning import start_from
 from feast.training.interruption import StoppedError, StopRequest, stop_requests
+from feast.training.norms import NormWarmup
 from feast.training.optimiser import IMAGE_BACKBONE, learning_rate, make_optimiser
 from feast.training.runtime import naming_memory, start_runtime
 from feast.training.schedule import Schedule
@@ -115,6 +116,7 @@ class Trainer:
         self.model = new_model(plan).to(self.runtime.device)
         frozen = plan.encoder and not self.settings.image_lr_scale
         self._frozen = self.model.get_submodule(IMAGE_BACKBONE).requires_grad_(False) if frozen else None
+        self._norms = NormWarmup(self.model, self.schedule.steps)
         self.optimiser = make_optimiser(self.model, self.settings)
         self.progress = checkpoints.Progress()
         if (last := checkpoints.checkpoint_path(plan.run_folder, "last")).exists():
@@ -172,10 +174,7 @@ class Trainer:
         self.model.train()
         if self._frozen is not None:
             self._frozen.eval()
-        # Until there are ten, the norms average all steps, so that a short run forgets their arbitrary start.
-        for module in self.model.modules():
-            if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
-                module.momentum = max(0.1, 1 / (step + 1))
+        self._norms.prepare(step)
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate(self.settings, step, steps) * group["lr_scale"]
         frames = self.schedule.frames_in(step)

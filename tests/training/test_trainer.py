@@ -1,8 +1,10 @@
+import json
 import shutil
 from itertools import islice
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from feast.config.load import resolve_configs
@@ -16,6 +18,7 @@ from feast.training.optimiser import learning_rate
 from feast.training.schedule import Schedule
 from feast.training.trainer import Trainer, new_model, train
 from preprocess.errors import InputError
+from tests.models.test_image_weights import save_encoder
 from tests.tiny import build, built, settings
 
 
@@ -38,6 +41,51 @@ def test_a_frozen_image_encoder_keeps_its_weights_and_statistics(folder):
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert not any(name.startswith("camera_encoder.backbone") for name in changed)
     assert "camera_encoder.neck.laterals.0.weight" in changed
+
+
+def first_step_of(plan, path):
+    """A norm's running mean before and after the first step, and the mean of what it read in between."""
+    running, read = Trainer(plan, threads=1), []
+    norm = running.model.get_submodule(path)
+    before = norm.running_mean.clone()
+    norm.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].detach().clone()))
+    running.take_step(running.batches())
+    (rows,) = read
+    return before, norm.running_mean, rows.transpose(0, 1).flatten(1).mean(dim=1)
+
+
+def test_a_new_norm_forgets_its_start_and_a_fine_tuned_one_keeps_its_statistics(folder):
+    first = built(folder, model={"camera": False})
+    _, after, read = first_step_of(first, "embed.1")
+    torch.testing.assert_close(after, read)
+    (first.run_folder / "training.json").write_text(json.dumps(train(first, threads=1)))
+    second = built(folder, model={"camera": False}, train={"init_from": str(first.run_folder), "seed": 1})
+    before, after, read = first_step_of(second, "embed.1")
+    assert before.any()
+    torch.testing.assert_close(after, 0.9 * before + 0.1 * read)
+
+
+def test_a_pretrained_image_encoder_keeps_its_statistics(folder):
+    weights = save_encoder(folder / "encoder")
+    weights["bn1.running_mean"] += 5
+    save_file(weights, folder / "encoder/model.safetensors")
+    model = {"image_encoder": str(folder / "encoder"), "pretrained": True}
+    plan = built(folder, model=model, augment={"enabled": False})
+    _, after, read = first_step_of(plan, "camera_encoder.backbone.bn1")
+    torch.testing.assert_close(after, 0.9 * 5 + 0.1 * read)
+
+
+@pytest.mark.parametrize(
+    ("steps", "of_dela"), [(500, {0: 1, 19: 0.05, 60: 0.02}), (250, {60: 0.04}), (20, {19: 0.1})]
+)
+def test_each_norm_comes_to_its_own_momentum_unless_the_run_is_too_short_for_it(folder, steps, of_dela):
+    written = settings(folder, preset="semantickitti-pcm-tiny", train={"epochs": 100, "max_steps": steps})
+    running = Trainer(build(written | {"model": {"size": "small", "dela": True}}), threads=1)
+    for step, momentum in of_dela.items():
+        running.progress.step = step
+        running.take_step(running.batches())
+        assert running.model.dela.embed.norm.momentum == pytest.approx(momentum)
+        assert running.model.embed[1].momentum == (0.1 if step else 1)
 
 
 def test_max_steps_cuts_the_last_epoch_short(folder):

@@ -9,12 +9,12 @@ from feast.models.layers import Execution, RowNorm
 from feast.ops.backend import Backend
 from feast.ops.groups import group_max, group_rows, run_max
 
-_BLOCKS = 4
+_BLOCKS, _MOMENTUM = 4, 0.02
 _UNITS_PER_CELL = 1.6  # DeLA multiplies metres by 40, on cells of 4 cm
 
 
 def _norm(width: int, weight: float = 1.0) -> RowNorm:
-    norm = RowNorm(width)
+    norm = RowNorm(width, momentum=_MOMENTUM)
     nn.init.constant_(norm.weight, weight)
     return norm
 
