@@ -27,6 +27,7 @@ _MODEL_SOURCE = (
     "config/model.py",
     "training/losses.py",
     "training/muon.py",
+    "training/norms.py",
     "training/optimiser.py",
     "training/schedule.py",
     "training/update.py",
