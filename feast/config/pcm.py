@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from preprocess.datasets.base import Task
+from preprocess.datasets.base import NORMAL, Task
 from preprocess.geometry.pyramid import PyramidShape
 from preprocess.settings import Settings
 
@@ -17,6 +17,7 @@ TRAVERSALS = ORDERS[:6]
 
 _LAYERS = {"pcm": (1, 2, 2, 4), "pcm-tiny": (1, 1, 2, 2)}
 _RATIOS = {"classification": (1, 2, 2, 2), "parts": (2, 2, 2, 2), "scenes": (4, 4, 2, 2)}
+HEIGHT = "height above the foot"  # no field of a file has this name
 _OBJECT_GRID, _SCENE_GRID = 0.02, 0.04
 _NEIGHBOURS, _DELA_NEIGHBOURS = 12, 24
 
@@ -52,6 +53,12 @@ class PcmSettings(Settings):
     """`base` is the paper's size; `small` is the same architecture, narrow enough for a CPU."""
     points: Annotated[int, Field(ge=16)] = 1024
     """Points in a sample."""
+    height: bool = True
+    """Each point also reads its height. For an object this is in the file's unit, and tells its size."""
+    normals: bool = True
+    """Read the normals, if the dataset has them."""
+    refit: bool = False
+    """Fit the points that are read of an object to the unit ball again, after scaling."""
     ratios: Annotated[tuple[PositiveInt, ...], Field(min_length=4, max_length=4)] | None = None
     """Each of the four stages keeps one point in so many. Unset: the task's."""
     neighbours: PositiveInt | None = None
@@ -71,6 +78,11 @@ class PcmSettings(Settings):
     )
     """The layers' orders, repeated as needed. `traverse` is `[xyz, xzy, yxz, yzx, zxy, zyx, hilbert, z,
     z-trans]`, and `z` is `[z]`."""
+
+    def inputs(self, features: tuple[str, ...]) -> tuple[str, ...]:
+        """What a point reads after x, y and z, given the dataset's features."""
+        read = tuple(name for name in features if self.normals or name not in NORMAL)
+        return (HEIGHT, *read) if self.height else read
 
     def pyramid_shape(self, task: Task) -> PyramidShape:
         return PyramidShape(

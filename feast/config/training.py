@@ -49,7 +49,10 @@ class AugmentSettings(Settings):
     drop_points: Fraction = 0.0
     """Chance of dropping a fifth of the points."""
     crop_share: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """FEAST-Mamba keeps this share of the points, those nearest to a random one."""
+    """FEAST-Mamba keeps this share of a frame's points (with `train.max_voxels`, of its voxels), those
+    nearest to a random one."""
+    farthest: PositiveInt | None = None
+    """An object's `model.points` are drawn from so many of its farthest points. Unset: from all."""
     mix3d: Fraction = 0.0
     """Chance of overlaying another scene."""
     lasermix: Fraction = 0.0
@@ -79,6 +82,11 @@ class AugmentSettings(Settings):
     """Chance of zeroing the points' colours."""
     drop_normals: Fraction = 0.0
     """Chance of zeroing the normals."""
+    drop_features: Fraction = 0.0
+    """Chance that a sample's intensity is its frame's mean at every point, and likewise its colour and its
+    `nir`, so that the model also learns to do without each."""
+    gain: Bounds = (1.0, 1.0)
+    """Range of a factor on a sample's intensity and `nir`, drawn evenly on a log scale."""
     drop_images: Fraction = 0.0
     """Chance that a sample comes without its images, so that the model also learns to do without them."""
     image_scale: Bounds = (1.0, 1.0)
@@ -144,7 +152,14 @@ class TrainSettings(Settings):
     voxel_budget: PositiveInt = 220_000
     """A batch with more voxels (for PCM, points) than this is split into several forward passes."""
     max_points: Annotated[int, Field(ge=64)] = 400_000
-    """A larger frame, or mix of frames, is cropped to the points nearest to a random one."""
+    """A larger frame, or mix of frames, is cropped to the points nearest to a random one. With `max_voxels`,
+    it is first thinned, to no fewer than two points a voxel on average."""
+    max_voxels: PositiveInt | None = None
+    """FEAST-Mamba moves and distorts each frame by itself, crops it to so many voxels and only then mixes it,
+    as Pointcept does. Unset: crops count points, and a mix is moved as a whole."""
+    max_gigabytes: PositiveFloat | None = None
+    """FEAST-Mamba also keeps its samples, and the tiles that it labels, small enough for their activations to
+    take about this much memory. Unset: only the counts limit them."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Seeds the weights, the order of frames and the augmentation. A list makes a run for each."""
     validate_every: PositiveInt = 1
@@ -168,6 +183,8 @@ class EvaluateSettings(Settings):
     """FEAST-Mamba labels a larger frame in overlapping tiles of this many points."""
     tta: bool = False
     """Also score with test-time augmentation, in metrics-tta.json, and use it in `submission`."""
+    smallest_part: NonNegativeInt = 0
+    """In part segmentation, a part with fewer points than this is outvoted by their neighbours."""
 
 
 class OpsSettings(Settings):

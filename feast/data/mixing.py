@@ -14,12 +14,20 @@ _EDGE_PLAY = 0.3  # of a sector's width, to either side
 
 
 def mix(
-    scene: Scene, partner: Callable[[], Scene], settings: AugmentSettings, random: np.random.Generator
+    scene: Scene,
+    partner: Callable[[], Scene],
+    settings: AugmentSettings,
+    random: np.random.Generator,
+    *,
+    turned: bool = False,
 ) -> Scene:
-    """At most one of the methods. `partner` loads another scene."""
+    """At most one of the methods. `partner` loads another scene, which may come `turned` at random."""
     draw = random.random()
     if draw < settings.mix3d:
-        return joined([scene, partner().transformed(turn_about_z(random.uniform(-np.pi, np.pi)))])
+        other = partner()
+        return joined(
+            [scene, other if turned else other.transformed(turn_about_z(random.uniform(-np.pi, np.pi)))]
+        )
     if draw < settings.mix3d + settings.lasermix:
         return lasermix(scene, partner(), bands=int(random.integers(3, 7)))
     if draw < settings.mix3d + settings.lasermix + settings.polarmix:

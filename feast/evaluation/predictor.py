@@ -14,6 +14,7 @@ from feast.config.training import AugmentSettings
 from feast.data.batch import Batch, to_device
 from feast.data.loader import EvaluationPasses, PassRequest, load
 from feast.data.samplers import AnyBatch, Pass
+from feast.evaluation.small_parts import absorb_small_parts
 from feast.models.catalogue import Network
 from feast.training.runtime import Runtime, naming_memory
 from preprocess.arrays import Array
@@ -22,9 +23,11 @@ from preprocess.geometry.views import turn_about_z
 from preprocess.progress import progress
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
+from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.store import Frames
 
 _EVALUATION_MEMORY = "Lower evaluate.max_points (FEAST-Mamba) or model.points (Point Cloud Mamba)."
+_VOTES = 10
 _Classes = tuple[Array, Array, Array | None]
 
 
@@ -39,10 +42,15 @@ class Labelled:
 
 
 def augmentation_matrices(settings: AugmentSettings) -> list[Array | None]:
-    """Only changes that the recipe trains on: right-angle turns at three scales, and one mirror image."""
+    """Only changes that the recipe trains on: right-angle turns at three scales, and one mirror image.
+
+    A recipe that only stretches the axes gets ten such stretches, as in Point Cloud Mamba's voting.
+    """
     if not settings.enabled:
         return [None]
     low, high = settings.scale
+    if settings.scale_per_axis and low < high and not (settings.rotate or settings.mirror):
+        return [None, *map(np.diag, np.random.default_rng(0).uniform(low, high, (_VOTES, 3)))]
     scales = dict.fromkeys([1.0, (1 + low) / 2, (1 + high) / 2])
     turns = [turn_about_z(quarter * np.pi / 2) for quarter in range(4 if settings.rotate else 1)]
     matrices: list[Array | None] = [turn * scale for turn, scale in product(turns, scales)]
@@ -117,7 +125,13 @@ class Predictor:
                         [self.model(each, self.runtime.execution).logits for each in batches]
                     )
                 sums = sums + logits[..., allowed.start : allowed.stop].float().softmax(dim=2)
-            classes = sums.argmax(dim=2).cpu().numpy()[:, one.outputs] + allowed.start
+            classes = sums.argmax(dim=2).cpu().numpy()
+            if dataset.task == "parts":
+                xyz = cloud.xyz[frame.load(SAMPLING).rows]
+                classes = np.stack(
+                    [absorb_small_parts(xyz, row, self.config.evaluate.smallest_part) for row in classes]
+                )
+            classes = classes[:, one.outputs] + allowed.start
             predicted[one.points], blind[one.points] = classes[0], classes[-1]
         if not dataset.allows_no_label:
             fill_with_commonest(predicted)

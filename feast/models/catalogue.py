@@ -8,7 +8,6 @@ from feast.models.feast_mamba import FeastMamba
 from feast.models.pcm.network import PointCloudMamba
 
 Network = FeastMamba | PointCloudMamba
-_PCM_GEOMETRY_INPUTS = 4  # x, y, z and height
 
 
 def build_network(blueprint: Blueprint, image_weights: Path | None = None) -> Network:
@@ -17,7 +16,7 @@ def build_network(blueprint: Blueprint, image_weights: Path | None = None) -> Ne
     return PointCloudMamba(
         blueprint.model,
         task=blueprint.task,
-        in_features=_PCM_GEOMETRY_INPUTS + len(blueprint.features),
+        in_features=3 + len(blueprint.model.inputs(blueprint.features)),
         classes=len(blueprint.classes),
         categories=blueprint.categories,
     )

@@ -8,7 +8,7 @@ _REMEMBERED_SHARE = 0.1  # of a run, at most: earlier steps had other weights
 
 
 class NormWarmup:
-    """A new norm averages all steps, until its own momentum is the faster. Pretrained norms are left alone."""
+    """A new norm averages all steps, until its own momentum is the faster. Pretrained ones are spared."""
 
     def __init__(self, model: nn.Module, steps: int) -> None:
         """`model` is as the run began, so that a resumed run finds the same norms new."""

@@ -1,6 +1,8 @@
 """Views, crops, mixing and tiles."""
 
 from dataclasses import replace
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,8 +17,9 @@ from feast.data.samplers import make_sampler
 from feast.data.scene import Scene
 from feast.data.tiles import cut_tile, tile_count
 from feast.data.voxel_sample import voxel_sample
-from preprocess.datasets.base import COLOUR, NORMAL
+from preprocess.datasets.base import COLOUR, NORMAL, Capture
 from preprocess.geometry.views import view_matrix
+from preprocess.stages.memory import computed_frame
 from preprocess.stages.range_images import RANGE_IMAGES
 from tests.geometry.clouds import clouds
 from tests.tiny import IMAGE_SIZE, P2, TR, built, sample, street, write_frame
@@ -191,6 +194,41 @@ def test_colour_changes_stay_in_range_and_leave_the_cache_alone():
         scene, AugmentSettings(drop_colour=1), np.random.default_rng(0)
     ).features.any()
     np.testing.assert_array_equal(scene.features, colours)
+
+
+MEASURED = ("intensity", *COLOUR, "nir", "other")
+
+
+def measured_scene():
+    features = np.random.default_rng(0).uniform(0.1, 1, (50, 6)).astype(np.float32)
+    capture = Capture(np.hstack([features[:, :3], features]), np.zeros(50, np.int16), (), Path("cloud"))
+    return Scene.of(computed_frame("cloud", capture, {}), MEASURED)
+
+
+def test_intensity_colour_and_nir_each_give_way_to_their_mean():
+    scene, random = measured_scene(), np.random.default_rng(0)
+    settings = AugmentSettings(drop_features=0.5)
+    samples = np.stack([disturb_features(scene, settings, random).features for _ in range(100)])
+    dropped = np.isclose(samples, scene.features.mean(axis=0)).all(axis=1)
+    assert (dropped ^ (samples == scene.features).all(axis=1)).all()
+    assert set(map(tuple, dropped)) == {(a, b, b, b, c, 0) for a, b, c in product((0, 1), repeat=3)}
+
+
+def test_a_gain_is_even_on_a_log_scale_and_touches_intensity_and_nir_alone():
+    scene, random = measured_scene(), np.random.default_rng(0)
+    settings = AugmentSettings(gain=(0.25, 4))
+    factors = (
+        np.stack([disturb_features(scene, settings, random).features for _ in range(400)]) / scene.features
+    )
+    gains = factors[:, :1, :1]
+    assert np.allclose(factors[..., [0, 4]], gains) and (factors[..., [1, 2, 3, 5]] == 1).all()
+    assert np.quantile(np.log2(gains), [0, 0.25, 0.5, 0.75, 1]) == pytest.approx([-2, -1, 0, 1, 2], abs=0.25)
+
+
+def test_gain_and_dropped_features_draw_nothing_while_they_are_off():
+    random = np.random.default_rng(0)
+    disturb_features(measured_scene(), AugmentSettings(), random)
+    assert random.random() == np.random.default_rng(0).random(4)[3]  # after contrast, colour and normals
 
 
 @given(clouds(most=600), st.integers(16, 200))

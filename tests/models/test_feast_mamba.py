@@ -142,3 +142,9 @@ def test_the_orthogonal_penalty_trains_only_the_projections(folder):
     (cosines.voxel_range.abs().mean() + cosines.with_points.abs().mean()).backward()
     trained = {name for name, parameter in model.named_parameters() if parameter.grad is not None}
     assert trained == {name for name, _ in model.named_parameters() if name.startswith("fusion.")}
+
+
+def test_drop_path_rises_with_depth_on_the_way_down_and_up(folder):
+    unet = new_model(plan_of(settings(folder, model={"camera": False, "drop_path": 0.3}))).unet
+    chances = [block.drop_path.drop_prob for block in (*unet.down_blocks, *unet.up_blocks)]
+    assert chances == pytest.approx([0, 0.15, 0.3, 0, 0.3])

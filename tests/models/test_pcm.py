@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from feast.config.load import resolve_configs
 from feast.config.pcm import PcmSettings
 from feast.data.point_batch import pack_points, point_sample
 from feast.models.layers import Execution
@@ -14,6 +15,8 @@ from feast.models.pcm.affine import GeometricAffine
 from feast.models.pcm.encoder import MambaLayer
 from feast.models.pcm.heads import PointClassifier, Upsample
 from feast.models.pcm.network import PointCloudMamba
+from feast.pipeline.plan import Plan
+from feast.training.trainer import new_model
 from preprocess.geometry.pyramid import build_pyramid
 
 TASKS = ["classification", "parts", "scenes"]
@@ -68,22 +71,21 @@ def gradients(model, batch, execution=FAST):
 
 
 @pytest.mark.parametrize(
-    ("name", "task", "inputs", "classes", "published"),
+    ("preset", "released"),
     [
-        ("pcm-tiny", "classification", 4, 15, 6_944_423),
-        ("pcm", "classification", 4, 15, 34_223_783),
-        ("pcm-tiny", "classification", 3, 40, 6_950_656),
-        ("pcm", "classification", 3, 40, 34_229_824),
-        ("pcm-tiny", "parts", 7, 50, 8_773_834),
-        ("pcm", "parts", 7, 50, 40_626_634),
-        ("pcm", "scenes", 7, 13, 23_454_597),
+        ("scanobjectnn-pcm-tiny", 6_944_423),
+        ("scanobjectnn-pcm", 34_223_783),
+        ("modelnet40-pcm-tiny", 6_950_656),
+        ("modelnet40-pcm", 34_229_824),
+        ("shapenetpart-pcm-tiny", 8_773_834),
+        ("shapenetpart-pcm", 40_626_634),
+        ("s3dis-pcm", 23_454_597),
     ],
 )
-def test_parameters_number_as_in_the_release(name, task, inputs, classes, published):
-    model = PointCloudMamba(
-        PcmSettings(name=name), task=task, in_features=inputs, classes=classes, categories=16
-    )
-    assert sum(parameter.numel() for parameter in model.parameters()) == published
+def test_a_presets_parameters_number_as_in_the_release(preset, released, tmp_path):
+    (config,) = resolve_configs({"preset": preset, "dataset": {"root": str(tmp_path)}})
+    model = new_model(Plan(config, {}, official=False, missing=[], shards=[], encoder=None, run_key=""))
+    assert sum(parameter.numel() for parameter in model.parameters()) == released
 
 
 @pytest.mark.parametrize("backend", ["reference", "numba"])

@@ -3,4 +3,5 @@ extends: [parts/rooms-feast]
 dataset: {name: s3dis}
 model: {camera: false, image_resize: 0.4}
 augment: {crop_share: 0.6}
-train: {epochs: 1500, validate_every: 100}
+train: {epochs: 1500, validate_every: 100, max_voxels: 204800, max_points: 1200000}
+evaluate: {max_points: 1200000}
