@@ -1,4 +1,4 @@
-# The schedule and class weights are Pointcept's. OpenPCSeg mixes every scan; we leave two fifths unmixed.
+# The schedule and class weights are Pointcept's. docs/feast-mamba.md lists what differs.
 dataset: {name: semantickitti}
 voxelize: {size: 0.05}
 range_images: {height: 64, width: 2048, up: 3, down: -25}
