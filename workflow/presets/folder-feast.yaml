@@ -3,4 +3,4 @@ extends: [parts/folder]
 range_images: {height: 128, width: 512, up: 90, down: -90}
 serialize: {starts: 1}
 model: {name: feast, camera: false}
-train: {max_gigabytes: 2}  # fits a machine of 8 GB; raise it on a larger one
+train: {max_gigabytes: 1.5}  # fits a machine of 8 GB; raise it on a larger one
