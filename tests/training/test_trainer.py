@@ -1,11 +1,16 @@
+import json
 import shutil
 from itertools import islice
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from feast.config.load import resolve_configs
 from feast.config.training import TrainSettings
+from feast.models.pcm.encoder import MambaLayer
+from feast.models.unet import FeastBlock
 from feast.training import update
 from feast.training.checkpoints import checkpoint_path, load_model
 from feast.training.losses import objective
@@ -13,7 +18,8 @@ from feast.training.optimiser import learning_rate
 from feast.training.schedule import Schedule
 from feast.training.trainer import Trainer, new_model, train
 from preprocess.errors import InputError
-from tests.tiny import built
+from tests.models.test_image_weights import save_encoder
+from tests.tiny import build, built, settings
 
 
 def last_weights(plan):
@@ -35,6 +41,51 @@ def test_a_frozen_image_encoder_keeps_its_weights_and_statistics(folder):
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert not any(name.startswith("camera_encoder.backbone") for name in changed)
     assert "camera_encoder.neck.laterals.0.weight" in changed
+
+
+def first_step_of(plan, path):
+    """A norm's running mean before and after the first step, and the mean of what it read in between."""
+    running, read = Trainer(plan, threads=1), []
+    norm = running.model.get_submodule(path)
+    before = norm.running_mean.clone()
+    norm.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].detach().clone()))
+    running.take_step(running.batches())
+    (rows,) = read
+    return before, norm.running_mean, rows.transpose(0, 1).flatten(1).mean(dim=1)
+
+
+def test_a_new_norm_forgets_its_start_and_a_fine_tuned_one_keeps_its_statistics(folder):
+    first = built(folder, model={"camera": False})
+    _, after, read = first_step_of(first, "embed.1")
+    torch.testing.assert_close(after, read)
+    (first.run_folder / "training.json").write_text(json.dumps(train(first, threads=1)))
+    second = built(folder, model={"camera": False}, train={"init_from": str(first.run_folder), "seed": 1})
+    before, after, read = first_step_of(second, "embed.1")
+    assert before.any()
+    torch.testing.assert_close(after, 0.9 * before + 0.1 * read)
+
+
+def test_a_pretrained_image_encoder_keeps_its_statistics(folder):
+    weights = save_encoder(folder / "encoder")
+    weights["bn1.running_mean"] += 5
+    save_file(weights, folder / "encoder/model.safetensors")
+    model = {"image_encoder": str(folder / "encoder"), "pretrained": True}
+    plan = built(folder, model=model, augment={"enabled": False})
+    _, after, read = first_step_of(plan, "camera_encoder.backbone.bn1")
+    torch.testing.assert_close(after, 0.9 * 5 + 0.1 * read)
+
+
+@pytest.mark.parametrize(
+    ("steps", "of_dela"), [(500, {0: 1, 19: 0.05, 60: 0.02}), (250, {60: 0.04}), (20, {19: 0.1})]
+)
+def test_each_norm_comes_to_its_own_momentum_unless_the_run_is_too_short_for_it(folder, steps, of_dela):
+    written = settings(folder, preset="semantickitti-pcm-tiny", train={"epochs": 100, "max_steps": steps})
+    running = Trainer(build(written | {"model": {"size": "small", "dela": True}}), threads=1)
+    for step, momentum in of_dela.items():
+        running.progress.step = step
+        running.take_step(running.batches())
+        assert running.model.dela.embed.norm.momentum == pytest.approx(momentum)
+        assert running.model.embed[1].momentum == (0.1 if step else 1)
 
 
 def test_max_steps_cuts_the_last_epoch_short(folder):
@@ -121,6 +172,46 @@ def test_every_epoch_takes_each_frame_once_from_any_step():
 def test_the_rate_warms_up_and_then_follows_a_cosine():
     rates = [learning_rate(TrainSettings(lr=1, warmup=0.2), step, 100) for step in (0, 10, 20, 60, 100)]
     assert rates == pytest.approx([0.1, 0.55, 1, 0.5005, 0.001])
+
+
+@pytest.mark.parametrize(
+    ("preset", "rate_after_epochs"),
+    [
+        ("modelnet40-pcm", {0: 1e-6, 5: 1e-4, 102.5: 5.5e-5, 200: 1e-5, 249: 1e-5}),
+        ("scanobjectnn-pcm", {0: 1e-6, 5: 1e-4, 102.5: 5.5e-5, 200: 1e-5, 249: 1e-5}),
+        ("shapenetpart-pcm", {0: 1e-6, 5: 1e-4, 209: 1e-4, 210: 5e-5, 269: 5e-5, 270: 2.5e-5, 299: 2.5e-5}),
+        ("s3dis-pcm", {0: 1e-6, 150: 1e-4, 1575: 5.5e-5, 3000: 1e-5}),
+    ],
+)
+def test_the_rate_follows_the_released_schedule(preset, rate_after_epochs):
+    recipe = resolve_configs({"preset": preset})[0].train
+    rates = {epoch: learning_rate(recipe, 10 * epoch, 10 * recipe.epochs) for epoch in rate_after_epochs}
+    assert rates == pytest.approx(rate_after_epochs, rel=0.01)
+
+
+@pytest.mark.parametrize(("preset", "block"), [("feast-points", FeastBlock), ("pcm-tiny", MambaLayer)])
+def test_blocks_move_at_their_share_of_the_rate(folder, preset, block):
+    """AdamW's first step moves a weight by the rate itself, unless its gradient is nearly zero."""
+    recipe = {"lr": 0.01, "block_lr_scale": 0.1, "warmup": 0, "weight_decay": 0}
+    written = settings(folder, preset=f"semantickitti-{preset}", train=recipe)
+    running = Trainer(build(written | {"model": {"size": "small"}}), threads=1)
+    before = {weights: weights.detach().clone() for weights in running.model.parameters()}
+    running.take_step(running.batches())
+    in_blocks = {
+        weights
+        for part in running.model.modules()
+        if isinstance(part, block)
+        for weights in part.parameters()
+    }
+    for members, rate in ((in_blocks, 0.001), (set(before) - in_blocks, 0.01)):
+        moves = torch.stack([(weights.detach() - before[weights]).abs().max() for weights in members])
+        assert [moves.median(), moves.max()] == pytest.approx([rate, rate], rel=0.01)
+
+
+@pytest.mark.parametrize(("dataset", "rate"), [("s3dis", 0.0006), ("scannet", 0.0006), ("nuscenes", 0.0002)])
+def test_blocks_get_ptv3s_rate(dataset, rate):
+    recipe = resolve_configs({"preset": f"{dataset}-feast"})[0].train
+    assert recipe.lr * recipe.block_lr_scale == pytest.approx(rate)
 
 
 def test_a_batch_is_split_by_its_voxels_and_each_frame_is_taken_once(folder):
