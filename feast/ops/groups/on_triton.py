@@ -8,6 +8,8 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from feast.ops.triton_launch import launch
+
 _POINTS, _CHANNELS = 16, 64
 
 
@@ -17,22 +19,24 @@ class GroupSpread(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, groups: Tensor, centres: Tensor) -> Tensor:
         ctx.save_for_backward(rows, groups, centres)
-        return _launch(rows, groups, centres, None, None)
+        return _spread(rows, groups, centres, None, None)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, None, Tensor]:
         rows, groups, centres = ctx.saved_tensors
         d_rows = torch.zeros_like(rows)
-        return d_rows, None, _launch(rows, groups, centres, d_out.contiguous(), d_rows)
+        return d_rows, None, _spread(rows, groups, centres, d_out.contiguous(), d_rows)
 
 
-def _launch(
+def _spread(
     rows: Tensor, groups: Tensor, centres: Tensor, d_out: Tensor | None, d_rows: Tensor | None
 ) -> Tensor:
     (count, width), out = centres.shape, torch.empty_like(centres)
-    spread_kernel[triton.cdiv(count, _POINTS), triton.cdiv(width, _CHANNELS)](
-        rows, groups, centres, out, d_out, d_rows, count, width, groups.shape[1], _POINTS, _CHANNELS
+    launch(
+        spread_kernel,
+        (triton.cdiv(count, _POINTS), triton.cdiv(width, _CHANNELS)),
+        *(rows, groups, centres, out, d_out, d_rows, count, width, groups.shape[1], _POINTS, _CHANNELS),
     )
     return out
 

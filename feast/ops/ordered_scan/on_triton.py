@@ -10,6 +10,7 @@ from triton import cdiv, next_power_of_2
 from feast.ops.ordered_scan import ScanWeights
 from feast.ops.ordered_scan import triton_kernels as kernels
 from feast.ops.scan.on_triton import Chunks, ScanInputs, pad_axis, plan_chunks, scan_backward, scan_forward
+from feast.ops.triton_launch import launch
 
 _ROWS, _BLOCK = 16, 64
 _ALIGNMENT = 16  # of a projected row, for vector loads and tensor cores
@@ -18,7 +19,7 @@ _ALIGNMENT = 16  # of a projected row, for vector loads and tensor cores
 def bidirectional_scan(
     x: Tensor, sequence: Tensor, offsets: Tensor, forward: ScanWeights, backward: ScanWeights
 ) -> Tensor:
-    with torch.autocast(x.device.type, enabled=False), torch.cuda.device_of(x):
+    with torch.autocast(x.device.type, enabled=False):
         both = forward.stacked_with(backward)
         rank, states = forward.dt_proj.shape[1], forward.A.shape[1]
         size = next_power_of_2(states)
@@ -65,8 +66,8 @@ class _Mixer(torch.autograd.Function):
             du.baddbmm_(d_projected, x_proj)
         d_total = u  # whose memory is free by now
         d_conv, dx = torch.zeros_like(conv), conv.new_zeros(x.shape)
-        _launch(kernels.activate_backward, 2, ctx.chunks, sequence, conv, x, du, d_total, d_conv)
-        _launch(kernels.scatter_backward, 1, ctx.chunks, sequence, conv, d_total, dx)
+        _on_tokens(kernels.activate_backward, 2, ctx.chunks, sequence, conv, x, du, d_total, d_conv)
+        _on_tokens(kernels.scatter_backward, 1, ctx.chunks, sequence, conv, d_total, dx)
         return None, None, dx.to(x.dtype), d_conv, d_x_proj, d_dt_proj, dA, dD, d_bias
 
 
@@ -77,14 +78,19 @@ def _sum_over_tokens(left: Tensor, right: Tensor) -> Tensor:
 
 def _activate(chunks: Chunks, sequence: Tensor, conv: Tensor, x: Tensor) -> Tensor:
     u = x.new_empty(2, len(sequence), x.shape[1])
-    _launch(kernels.activate, 2, chunks, sequence, conv, x, u)
+    _on_tokens(kernels.activate, 2, chunks, sequence, conv, x, u)
     return u
 
 
-def _launch(
+def _on_tokens(
     kernel: Any, directions: int, chunks: Chunks, sequence: Tensor, conv: Tensor, *rest: Tensor
 ) -> None:
     width = conv.shape[2]
-    kernel[len(chunks.table) * cdiv(width, _BLOCK), directions](
-        sequence, conv, chunks.table, len(sequence), width, *rest, ROWS=_ROWS, BLOCK=_BLOCK, num_warps=4
+    launch(
+        kernel,
+        (len(chunks.table) * cdiv(width, _BLOCK), directions),
+        *(sequence, conv, chunks.table, len(sequence), width, *rest),
+        ROWS=_ROWS,
+        BLOCK=_BLOCK,
+        num_warps=4,
     )

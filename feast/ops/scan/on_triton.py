@@ -12,6 +12,7 @@ from torch.nn import functional
 from triton import cdiv, next_power_of_2
 
 from feast.ops.scan import triton_kernels as kernels
+from feast.ops.triton_launch import launch
 
 CHUNK_RANGE = (32, 128)  # tokens
 CARRY_BATCH = 32
@@ -94,7 +95,9 @@ def _sweep(kernel: Any, inputs: ScanInputs, chunks: Chunks, *arguments: Tensor) 
     u, delta, BC, A, _, bias = inputs
     (directions, length, width), size, count = u.shape, A.shape[2], len(chunks.table)
     block = max(_TILE // size, 1)
-    kernel[count * cdiv(width, block), directions](
+    launch(
+        kernel,
+        (count * cdiv(width, block), directions),
         *(u, delta, BC, BC.shape[2], A, bias, chunks.table, count, length, width, *arguments),
         S=size,
         BLOCK=block,
@@ -104,7 +107,9 @@ def _sweep(kernel: Any, inputs: ScanInputs, chunks: Chunks, *arguments: Tensor) 
 
 def _carry(states: Tensor, spans: Tensor, A: Tensor, chunks: Chunks, against: bool) -> None:
     directions, count, width, size = states.shape
-    kernels.carry[len(chunks.clouds) - 1, directions, cdiv(width * size, _CARRY_BLOCK)](
+    launch(
+        kernels.carry,
+        (len(chunks.clouds) - 1, directions, cdiv(width * size, _CARRY_BLOCK)),
         *(states, spans, A, chunks.clouds, count, width, int(against)),
         S=size,
         BLOCK=_CARRY_BLOCK,
@@ -124,8 +129,7 @@ def selective_scan(
 ) -> Tensor:
     A, B, C = (pad_axis(values, -1, next_power_of_2(A.shape[1])) for values in (A, B, C))
     inputs = u, delta, torch.cat([B, C], dim=1), A.float(), D.float(), delta_bias.float()
-    with torch.cuda.device_of(u):
-        return _Scan.apply(plan_chunks(offsets, len(A), u.device), *(t.contiguous()[None] for t in inputs))
+    return _Scan.apply(plan_chunks(offsets, len(A), u.device), *(t.contiguous()[None] for t in inputs))
 
 
 class _Scan(torch.autograd.Function):

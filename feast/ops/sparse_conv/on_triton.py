@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from feast.ops.sparse_conv.triton_plan import TAPS, TILE, ConvPlan, TapPairs, Tiles
+from feast.ops.triton_launch import launch
 
 # The weight gradient is summed in parts, to fill the device. The parts should stay in its L2 cache.
 _MOST_PARTS, _ROWS_WORTH_A_PART, _MOST_PARTIAL_ELEMENTS = 64, 256, 2**23
@@ -47,7 +48,9 @@ def _convolve(features: Tensor, weight: Tensor, tiles: Tiles, *, adjoint: bool) 
     out = features.new_empty(len(features), weight.shape[1 if adjoint else 2])
     settings = convolve_settings(features.shape[1], out.shape[1], features.dtype)
     programs = len(tiles.counts) * triton.cdiv(out.shape[1], settings["BLOCK_OUT"])
-    convolve_kernel[(programs,)](
+    launch(
+        convolve_kernel,
+        (programs,),
         *(features, weight, out, tiles.rows, tiles.counts, tiles.taps, tiles.sources, len(out)),
         ADJOINT=adjoint,
         **settings,
@@ -62,8 +65,11 @@ def _weight_gradient(features: Tensor, d_out: Tensor, pairs: TapPairs) -> Tensor
     parts = max(1, min(_MOST_PARTS, size // _ROWS_WORTH_A_PART, affordable))
     partial = features.new_empty(parts, 27, inputs, outputs, dtype=torch.float32)
     blocks = triton.cdiv(inputs, settings["BLOCK_IN"]) * triton.cdiv(outputs, settings["BLOCK_OUT"])
-    weight_gradient_kernel[(blocks, parts, 27)](
-        features, d_out, partial, pairs.counts, pairs.targets, pairs.sources, size, **settings
+    launch(
+        weight_gradient_kernel,
+        (blocks, parts, 27),
+        *(features, d_out, partial, pairs.counts, pairs.targets, pairs.sources, size),
+        **settings,
     )
     return partial.sum(0)
 

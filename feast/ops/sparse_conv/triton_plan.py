@@ -8,6 +8,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from feast.ops.triton_launch import launch
+
 TILE = 64  # the fewest rows that Hopper's tensor cores take; more would share fewer taps
 TAPS = tl.constexpr(27)
 
@@ -35,21 +37,21 @@ class ConvPlan:
     def __init__(self, table: Tensor) -> None:
         self._table, self._tile_count = table.contiguous(), triton.cdiv(len(table), TILE)
         self._keys, self._tallies = table.new_empty(len(table)), table.new_empty(27, self._tile_count)
-        survey_kernel[(self._tile_count,)](self._table, self._keys, self._tallies, len(table), TILE)
+        launch(survey_kernel, (self._tile_count,), self._table, self._keys, self._tallies, len(table), TILE)
 
     @cached_property
     def tiles(self) -> Tiles:
         table, count = self._table, self._tile_count
         rows = self._keys.argsort(stable=True)
         counts, taps, sources = (table.new_empty(count, *shape) for shape in ((), (27,), (27, TILE)))
-        tiles_kernel[(count,)](table, rows, counts, taps, sources, len(table), TILE)
+        launch(tiles_kernel, (count,), table, rows, counts, taps, sources, len(table), TILE)
         return Tiles(rows, counts, taps, sources)
 
     @cached_property
     def pairs(self) -> TapPairs:
         table, ends = self._table, self._tallies.cumsum(1, dtype=torch.int32)
         counts, (targets, sources) = table.new_empty(27), (table.new_empty(27, len(table)) for _ in range(2))
-        pairs_kernel[(self._tile_count,)](table, ends, counts, targets, sources, len(table), TILE)
+        launch(pairs_kernel, (self._tile_count,), table, ends, counts, targets, sources, len(table), TILE)
         return TapPairs(counts, targets, sources)
 
 
