@@ -4,28 +4,25 @@ import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Literal, get_args
 
 import torch
 
+from feast.ops.device import ON_THE_CPU
+from feast.ops.toolchain import toolchain_fault
 from preprocess.errors import InputError
 
 Backend = Literal["reference", "numba", "triton", "extensions"]
+Requested = Literal["auto"] | Backend
 
 _log = logging.getLogger(__name__)
-# The GPU back ends in the order that "auto" tries them, each with what it imports and how to get that.
-_GPU_BACKENDS: dict[Backend, tuple[tuple[str, ...], str]] = {
-    "extensions": (
-        ("mamba_ssm.ops.selective_scan_interface", "spconv.pytorch"),
-        "Run `pip install 'feast-mamba[cuda]'`",
-    ),
-    "triton": (("triton",), "Install the Triton that your PyTorch asks for, and a C compiler"),
-}
+_EXTENSIONS = ("mamba_ssm.ops.selective_scan_interface", "spconv.pytorch")
 _faults: dict[tuple[Backend, torch.device], str | None] = {}
 
 
-def choose_backend(requested: Literal["auto"] | Backend, device: torch.device) -> Backend:
-    """The back end asked for, or for "auto" the first that works on the device."""
+def choose_backend(requested: Requested, device: torch.device) -> Backend:
+    """The back end asked for, or for "auto" a fast one that works on the device: never the reference."""
     if requested == "auto":
         return _automatic(device)
     if requested not in get_args(Backend):
@@ -33,26 +30,46 @@ def choose_backend(requested: Literal["auto"] | Backend, device: torch.device) -
     if requested == "numba" and device.type != "cpu":
         raise InputError(f"ops.backend 'numba' runs only on the CPU, not on {device}. Choose auto.")
     interpreted = requested == "triton" and os.environ.get("TRITON_INTERPRET") == "1"
-    if requested in _GPU_BACKENDS and not interpreted:
+    if requested in ("triton", "extensions") and not interpreted:
         if device.type != "cuda":
             raise InputError(f"ops.backend {requested!r} needs a CUDA device, not {device}. Choose auto.")
         if fault := _fault(requested, device):
-            remedy = _GPU_BACKENDS[requested][1]
-            raise InputError(f"ops.backend {requested!r} {fault}. {remedy}, or choose auto.")
+            raise InputError(f"ops.backend {requested!r} cannot run on this GPU. {fault}")
     return requested
 
 
+def installation_fault(backend: Backend) -> str | None:
+    """What a GPU back end lacks, with the remedy. Finding that out takes no GPU."""
+    if backend == "extensions":
+        return _import_fault(
+            _EXTENSIONS, "Install mamba-ssm and spconv as docs/gpu.md says, or set ops.backend: auto."
+        )
+    if backend == "triton":
+        # With a warm cache the self-check needs no compiler, but a later kernel may.
+        remedy = "Install PyTorch with pip, which brings the Triton that fits it."
+        return _import_fault(("triton",), remedy) or toolchain_fault()
+    return None
+
+
+def _import_fault(modules: tuple[str, ...], remedy: str) -> str | None:
+    for module in modules:
+        try:
+            import_module(module)
+        except Exception as error:  # a broken extension can raise anything
+            return f"{module} does not import ({type(error).__name__}: {error}). {remedy}"
+    return None
+
+
 def _automatic(device: torch.device) -> Backend:
+    if device.type == "cpu":
+        return "numba"
     if device.type != "cuda":
-        return "numba" if device.type == "cpu" else "reference"
-    reasons = []
-    for backend in _GPU_BACKENDS:
-        if not (fault := _fault(backend, device)):
-            return backend
-        reasons.append(f"{backend!r} {fault}")
-        _log.info("back end %s", reasons[-1])
-    _log.warning("Using the slow reference back end: %s.", "; ".join(reasons))
-    return "reference"
+        raise InputError(f"ops.backend 'auto' has no kernels for {device}. Choose reference, which is slow.")
+    if not _fault("extensions", device):
+        return "extensions"
+    if fault := _fault("triton", device):
+        raise InputError(f"the GPU's kernels cannot run. {fault} {ON_THE_CPU}")
+    return "triton"
 
 
 def _fault(backend: Backend, device: torch.device) -> str | None:
@@ -67,22 +84,29 @@ def _fault(backend: Backend, device: torch.device) -> str | None:
         except BaseException:
             del _faults[key]
             raise
+        if _faults[key] and backend == "extensions" and find_spec("mamba_ssm"):
+            _log.warning("mamba-ssm is installed, but is not used. %s", _faults[key])
     return _faults[key]
 
 
 def _find_fault(backend: Backend, device: torch.device) -> str | None:
     from feast.ops.self_check import check_backend
 
-    # A broken extension can raise anything.
-    for module in _GPU_BACKENDS[backend][0]:
-        try:
-            import_module(module)
-        except Exception as error:
-            return f"cannot import {module} ({type(error).__name__}: {error})"
+    def check() -> None:
+        with torch.cuda.device(device):  # a new thread starts on device 0
+            check_backend(backend, device)
+
+    if fault := installation_fault(backend):
+        return fault
     # A new thread is outside the caller's autocast, inference mode and activation checkpoint.
     with ThreadPoolExecutor(1) as pool:
-        failure = pool.submit(check_backend, backend, device).exception()
-    return f"failed its self-check ({type(failure).__name__}: {failure})" if failure else None
+        failure = pool.submit(check).exception()
+    if not failure:
+        return None
+    return (
+        f"Back end {backend!r} failed its self-check ({type(failure).__name__}: {failure}). "
+        "Mend that, or set ops.backend: reference, which is plain PyTorch and many times slower."
+    )
 
 
 def set_threads(count: int) -> None:

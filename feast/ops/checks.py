@@ -3,7 +3,12 @@
 import torch
 from torch import Tensor
 
-from feast.ops.backend import Backend, choose_backend
+from feast.ops.backend import Backend, Requested, choose_backend
+
+
+def backend_for(requested: Requested, rows: Tensor) -> Backend:
+    """Every operator starts with this: it would take any name that it does not know for the reference."""
+    return choose_backend(requested, rows.device)
 
 
 def check_shapes(backend: Backend, **arguments: tuple[Tensor, str]) -> dict[str, int]:

@@ -28,7 +28,9 @@ def check_backend(backend: Backend, device: torch.device) -> None:
         "submanifold_conv": _conv_case(device),
         "group_spread": _spread_case(device),
     }
-    for (name, case), dtype in product(cases.items(), TOLERANCES):
+    # A card before Ampere computes in float32, and must not be refused for kernels that it never runs.
+    lacks_bfloat16 = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    for (name, case), dtype in product(cases.items(), [torch.float32] if lacks_bfloat16 else TOLERANCES):
         compare(name, case, backend, dtype, TOLERANCES[dtype])
 
 

@@ -30,6 +30,10 @@ def leads() -> bool:
     return RENDEZVOUS not in os.environ or rank_of_process()[0] == 0
 
 
+def local_rank() -> int | None:
+    return rank_of_process()[1] if RENDEZVOUS in os.environ else None
+
+
 def local_processes(settings: "OpsSettings") -> int:
     if settings.processes or settings.device == "cpu":
         return settings.processes or 1

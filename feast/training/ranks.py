@@ -46,12 +46,10 @@ class Ranks:
 
 
 def join_ranks(device_type: str) -> Ranks:
-    """Meet the processes that were launched with this one, if any, and take a GPU of one's own."""
+    """Meet the processes that were launched with this one, if any."""
     if RENDEZVOUS not in os.environ:
         return Ranks()
-    own, local, count = rank_of_process()
-    if device_type == "cuda":
-        torch.cuda.set_device(local % torch.cuda.device_count())
+    own, _, count = rank_of_process()
     store = distributed.FileStore(os.environ[RENDEZVOUS], count)
     backend = "nccl" if device_type == "cuda" else "gloo"
     distributed.init_process_group(

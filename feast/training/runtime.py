@@ -9,13 +9,18 @@ import cv2
 import torch
 
 from feast.config.schema import Config
+from feast.config.training import OpsSettings
 from feast.models.layers import Execution
-from feast.ops.backend import choose_backend, set_threads
+from feast.ops.backend import Backend, choose_backend, set_threads
+from feast.ops.device import choose_device
+from feast.pipeline.launch import local_rank
 from feast.training.ranks import Ranks, join_ranks
 from preprocess.errors import InputError
 
 _log = logging.getLogger(__name__)
 _MOST_LOADER_WORKERS = 8
+# PyTorch raises a plain RuntimeError from its allocator, from C++, and for NumPy's error in a loader process.
+_OUT_OF_MEMORY = ("DefaultCPUAllocator", "std::bad_alloc", "MemoryError")
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,15 @@ class Runtime:
         return torch.autocast(self.device.type, torch.bfloat16) if self.mixed_precision else nullcontext()
 
 
+def take_device(ops: OpsSettings) -> tuple[torch.device, Backend]:
+    """This process's device and back end, both seen to work."""
+    device = choose_device(ops.device, local_rank())
+    return device, choose_backend(ops.backend, device)
+
+
 def start_runtime(config: Config, threads: int) -> Runtime:
-    has_gpu = torch.cuda.is_available()
-    if config.ops.device == "cuda" and not has_gpu:
-        raise InputError(
-            "ops.device is cuda, but PyTorch finds no GPU. Ask for one, or set ops.device: auto."
-        )
-    device = torch.device("cuda" if has_gpu and config.ops.device != "cpu" else "cpu")
+    device, backend = take_device(config.ops)
     ranks = join_ranks(device.type)
-    backend = choose_backend(config.ops.backend, device)
     set_threads(threads)
     cv2.setNumThreads(0)
     workers = config.train.loader_workers
@@ -77,3 +82,7 @@ def naming_memory(remedy: str) -> Iterator[None]:
         yield
     except torch.OutOfMemoryError as error:
         raise InputError(f"the GPU ran out of memory. {remedy}\n{error}") from None
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not any(sign in str(error) for sign in _OUT_OF_MEMORY):
+            raise
+        raise InputError(f"the machine ran out of memory. {remedy}\n{error}".rstrip()) from None

@@ -1,15 +1,19 @@
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from feast.ops import backend, self_check
+from feast.ops import backend, groups, self_check
 from feast.ops.backend import choose_backend
 from feast.ops.scan import selective_scan
 from feast.ops.simd.parallel import run_tasks
+from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
 from preprocess.errors import InputError
 from tests.ops.comparison import threads
 from tests.ops.mambapy_oracle import offsets_of, scan_inputs
@@ -17,14 +21,15 @@ from tests.ops.mambapy_oracle import offsets_of, scan_inputs
 
 @pytest.mark.parametrize(
     ("requested", "device", "chosen"),
-    [("auto", "cpu", "numba"), ("auto", "mps", "reference"), ("reference", "cpu", "reference")],
+    [("auto", "cpu", "numba"), ("reference", "cpu", "reference")],
 )
 def test_choice(requested, device, chosen):
     assert choose_backend(requested, torch.device(device)) == chosen
 
 
 @pytest.mark.parametrize(
-    ("requested", "device"), [("numba", "cuda"), ("fastest", "cpu"), ("triton", "cpu"), ("extensions", "cpu")]
+    ("requested", "device"),
+    [("numba", "cuda"), ("fastest", "cpu"), ("triton", "cpu"), ("extensions", "cpu"), ("auto", "mps")],
 )
 def test_impossible_choice(requested, device):
     with pytest.raises(InputError, match=r"ops\.backend"):
@@ -35,6 +40,12 @@ def test_impossible_choice(requested, device):
 def machine(monkeypatch):
     """A GPU machine on which the test says what is missing and what computes wrongly."""
     state = SimpleNamespace(missing=[], wrong=[], checked=[])
+    thread = threading.local()
+
+    @contextmanager
+    def on_device(device):
+        thread.device = device
+        yield
 
     def import_module(name):
         if name.split(".")[0] in state.missing:
@@ -43,10 +54,12 @@ def machine(monkeypatch):
     def check_backend(name, device):
         assert choose_backend(name, device) == name  # as its operators do
         assert torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+        assert thread.device == device
         state.checked.append(name)
         if name in state.wrong:
             raise ArithmeticError("off by 1")
 
+    monkeypatch.setattr(torch.cuda, "device", on_device)
     monkeypatch.setattr(backend, "_faults", {})
     monkeypatch.setattr(backend, "import_module", import_module)
     monkeypatch.setattr(self_check, "check_backend", check_backend)
@@ -60,19 +73,80 @@ def machine(monkeypatch):
         (["spconv"], [], "triton"),
         (["mamba_ssm"], [], "triton"),
         ([], ["extensions"], "triton"),
-        (["spconv"], ["triton"], "reference"),
     ],
 )
-def test_auto_takes_the_first_gpu_back_end_that_works(machine, caplog, missing, wrong, chosen):
+def test_auto_takes_the_first_gpu_back_end_that_works(machine, missing, wrong, chosen):
     machine.missing, machine.wrong = missing, wrong
     assert choose_backend("auto", torch.device("cuda")) == chosen
-    if chosen == "reference":
-        assert "undefined symbol" in caplog.text and "off by 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("missing", "wrong", "cause"),
+    [
+        (["spconv"], ["triton"], r"off by 1.*ops\.backend: reference"),
+        (["spconv", "triton"], [], "triton does not import.*undefined symbol"),
+    ],
+)
+def test_auto_never_takes_the_reference(machine, missing, wrong, cause):
+    machine.missing, machine.wrong = missing, wrong
+    with pytest.raises(InputError, match=cause):
+        choose_backend("auto", torch.device("cuda", 1))
+    assert choose_backend("reference", torch.device("cuda", 1)) == "reference"
+
+
+@pytest.mark.parametrize(
+    ("lack", "remedy"),
+    [
+        ("compiler", "neither gcc nor clang.*apt-get install gcc"),
+        ("named compiler", "CC is 'no-such-cc'"),
+        ("working compiler", "false cannot build a Python module"),
+        ("headers", r"has no Python\.h.*python3\.\d+-dev"),
+    ],
+)
+def test_triton_without_its_tools_stops_before_the_self_check(machine, monkeypatch, tmp_path, lack, remedy):
+    machine.missing = ["spconv"]
+    monkeypatch.delenv("CC", raising=False)
+    if lack == "compiler":
+        monkeypatch.setenv("PATH", str(tmp_path))
+    elif lack == "headers":
+        monkeypatch.setattr("sysconfig.get_path", lambda *_: str(tmp_path))
+    else:
+        monkeypatch.setenv("CC", "no-such-cc" if lack == "named compiler" else "false")
+    with pytest.raises(InputError, match=f"{remedy}.*--device cpu"):
+        choose_backend("auto", torch.device("cuda"))
+    assert not machine.checked
+
+
+def operators():
+    """Each public operator, as a function of its back end."""
+    rows, members = torch.randn(6, 4), torch.randint(6, (6, 2))
+    scan, inputs = self_check.scan_case([9], 4, 2, 1, torch.device("cpu"))
+    table = torch.full((6, 27), -1, dtype=torch.int32)
+    table[:, 13] = torch.arange(6)
+    return {
+        "scan.on_numba.selective_scan": partial(selective_scan, *scan_inputs(9, 4, 2), offsets_of([9])),
+        "ordered_scan.on_numba.bidirectional_scan": lambda backend: scan(backend, inputs),
+        "sparse_conv.on_numba.SubmanifoldConv.apply": partial(
+            submanifold_conv, rows, torch.randn(27, 4, 4), NeighbourTable(table)
+        ),
+        "groups.on_numba.group_rows": partial(groups.group_rows, rows, members, rows),
+        "groups.on_numba.group_spread": partial(groups.group_spread, rows, members, rows),
+        "groups.on_numba.group_max": partial(groups.group_max, rows, members),
+    }
+
+
+def test_an_operator_resolves_auto_and_refuses_an_unknown_name(monkeypatch):
+    runs = ("groups.on_numba.group_max", partial(groups.run_max, torch.randn(6, 4), 2))
+    for kernel, operator in [*operators().items(), runs]:
+        monkeypatch.setattr(f"feast.ops.{kernel}", lambda *_: "from the kernel")
+        assert operator(backend="auto") == "from the kernel"
+        with pytest.raises(InputError, match="'fastest'"):
+            operator(backend="fastest")
 
 
 def test_a_missing_extension_names_the_remedy(machine):
     machine.missing = ["mamba_ssm"]
-    with pytest.raises(InputError, match=r"mamba_ssm.*pip install 'feast-mamba\[cuda\]'"):
+    with pytest.raises(InputError, match=r"mamba_ssm.*docs/gpu\.md"):
         choose_backend("extensions", torch.device("cuda"))
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import zarr
@@ -9,9 +10,10 @@ import zarr
 from feast.data.batch import map_tensors
 from feast.evaluation.evaluate import evaluate
 from feast.models.layers import Execution
-from feast.training.runtime import Runtime
+from feast.training.runtime import Runtime, naming_memory
 from feast.training.trainer import Trainer, train
 from feast.training.update import accumulate_gradients
+from preprocess.errors import InputError
 from tests.tiny import build, settings
 
 MODELS = {"feast": None, "pcm-tiny": {"size": "small", "dela": True, "points": 256}}
@@ -52,6 +54,17 @@ def test_mixed_precision_learns(folder, model):
     recipe = {"epochs": 10, "lr": 0.01, "batch_size": 3, "validate_every": 10, "checkpoint_activations": True}
     plan = plan_for(folder, model, ops={"precision": "bfloat16"}, train=recipe)
     assert train(plan, threads=1)["epochs"][-1]["oa"] > 0.85
+
+
+@pytest.mark.parametrize("allocate", [torch.empty, np.empty, bytearray])
+def test_running_out_of_main_memory_names_the_remedy(allocate):
+    with pytest.raises(InputError, match=r"out of memory\. Lower it"), naming_memory("Lower it."):
+        allocate(2**56)
+
+
+def test_another_error_is_not_blamed_on_memory():
+    with pytest.raises(RuntimeError, match="negative"), naming_memory("Lower it."):
+        torch.empty(-1)
 
 
 @pytest.mark.gpu

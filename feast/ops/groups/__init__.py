@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
-from feast.ops.backend import Backend
-from feast.ops.checks import check_indices, check_shapes
+from feast.ops.backend import Backend, Requested
+from feast.ops.checks import backend_for, check_indices, check_shapes
 
 
-def group_rows(rows: Tensor, groups: Tensor, offsets: Tensor, *, backend: Backend) -> Tensor:
+def group_rows(rows: Tensor, groups: Tensor, offsets: Tensor, *, backend: Requested) -> Tensor:
     """[n * k, C]: rows[groups[i, j]] + offsets[i]."""
+    backend = backend_for(backend, rows)
     _check(rows, groups, backend, offsets=(offsets, "n C"))
     if backend == "numba":
         from feast.ops.groups import on_numba
@@ -17,8 +18,9 @@ def group_rows(rows: Tensor, groups: Tensor, offsets: Tensor, *, backend: Backen
     return (_gathered(rows, groups) + offsets.unsqueeze(1)).flatten(0, 1)
 
 
-def group_spread(rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Backend) -> Tensor:
+def group_spread(rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Requested) -> Tensor:
     """[n, C]: the mean over j of (rows[groups[i, j]] - centres[i]) ** 2."""
+    backend = backend_for(backend, rows)
     _check(rows, groups, backend, centres=(centres, "n C"))
     if backend == "numba":
         from feast.ops.groups import on_numba
@@ -32,8 +34,9 @@ def group_spread(rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Back
     return (_gathered(rows, groups) - centres.unsqueeze(1)).square().mean(dim=1)
 
 
-def group_max(rows: Tensor, groups: Tensor, *, backend: Backend) -> Tensor:
+def group_max(rows: Tensor, groups: Tensor, *, backend: Requested) -> Tensor:
     """[n, C]: the maximum over j of rows[groups[i, j]]. The first of equals gets the gradient."""
+    backend = backend_for(backend, rows)
     _check(rows, groups, backend)
     if backend == "numba":
         from feast.ops.groups import on_numba
@@ -42,8 +45,9 @@ def group_max(rows: Tensor, groups: Tensor, *, backend: Backend) -> Tensor:
     return _gathered(rows, groups).max(dim=1).values
 
 
-def run_max(rows: Tensor, k: int, *, backend: Backend) -> Tensor:
+def run_max(rows: Tensor, k: int, *, backend: Requested) -> Tensor:
     """[n, C]: the maximum of each k consecutive rows, as `group_rows` lays them out."""
+    backend = backend_for(backend, rows)
     if backend == "numba":
         return group_max(rows, torch.arange(len(rows)).view(-1, k), backend=backend)
     return rows.unflatten(0, (-1, k)).max(dim=1).values

@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from feast.ops import reference
-from feast.ops.backend import Backend
-from feast.ops.checks import check_indices, check_offsets, check_shapes
+from feast.ops.backend import Backend, Requested
+from feast.ops.checks import backend_for, check_indices, check_offsets, check_shapes
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,14 @@ def bidirectional_scan(
     forward: ScanWeights,
     backward: ScanWeights,
     *,
-    backend: Backend,
+    backend: Requested,
 ) -> Tensor:
     """Scan x[sequence] both ways and sum every output into the row of x [N, E] that it came from.
 
     `sequence`, int64 [L], may name a row any number of times. `offsets`, int64 [clouds + 1] on the CPU,
     delimits the clouds within it. A direction is: causal convolution, SiLU, x_proj, dt_proj, selective scan.
     """
+    backend = backend_for(backend, x)
     _check_arguments(x, sequence, offsets, forward, backward, backend)
     if backend == "numba":
         from feast.ops.ordered_scan import on_numba

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from feast.ops import reference
-from feast.ops.backend import Backend
-from feast.ops.checks import check_offsets, check_shapes
+from feast.ops.backend import Requested
+from feast.ops.checks import backend_for, check_offsets, check_shapes
 
 
 def selective_scan(
@@ -18,7 +18,7 @@ def selective_scan(
     offsets: Tensor,
     *,
     reverse: bool = False,
-    backend: Backend,
+    backend: Requested,
 ) -> Tensor:
     """y[i] = C[i] . s[i] + D u[i], where s[i] = exp(step[i] A) s[i-1] + step[i] B[i] u[i].
 
@@ -26,6 +26,9 @@ def selective_scan(
     delta_bias are [E]. `offsets`, int64 [sequences + 1] on the CPU, delimits the sequences: each starts from
     a zero state, at its last row if `reverse`.
     """
+    if backend == "auto" and u.is_cuda:  # the extensions have no such operator
+        backend = "triton"
+    backend = backend_for(backend, u)
     check_shapes(
         backend,
         u=(u, "L E"),

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from feast.ops import reference
-from feast.ops.backend import Backend
-from feast.ops.checks import check_indices, check_shapes
+from feast.ops.backend import Requested
+from feast.ops.checks import backend_for, check_indices, check_shapes
 
 if TYPE_CHECKING:
     from feast.ops.sparse_conv.on_numba import Pairs
@@ -48,9 +48,10 @@ class NeighbourTable:
 
 
 def submanifold_conv(
-    features: Tensor, weight: Tensor, neighbours: NeighbourTable, *, backend: Backend
+    features: Tensor, weight: Tensor, neighbours: NeighbourTable, *, backend: Requested
 ) -> Tensor:
     """out[i] = sum over k of features[table[i, k]] @ weight[k]: [N, Cin] and [27, Cin, Cout] to [N, Cout]."""
+    backend = backend_for(backend, features)
     check_shapes(
         backend,
         table=(neighbours.table, "N 27"),
