@@ -12,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from feast.pipeline.allocation import GPU_FAULT, GPU_WORKED, threads_of_rank
 from feast.pipeline.image_encoder import fetch_encoder
 from feast.pipeline.launch import ON_DEVICES, RENDEZVOUS, launch, leads, local_processes
 from feast.pipeline.plan import Plan
@@ -82,6 +83,19 @@ def mending(plan: Plan, work: Callable[[], None]) -> None:
                 raise InputError(f"{error.shard} is rebuilt. Run snakemake again to go on.") from None
 
 
+def _try_device(plan: Plan) -> None:
+    """Before any data is read. The outcome tells Snakemake whether a retry could do better."""
+    from feast.training.runtime import take_device
+
+    try:
+        device, _ = take_device(plan.config.ops)
+    except InputError as error:
+        write_text(GPU_FAULT, str(error))
+        raise
+    if device.type == "cuda":
+        write_text(GPU_WORKED, "")
+
+
 def _write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=1))
 
@@ -100,9 +114,11 @@ def run_job(step: str, key: str, threads: int, srun: int, output: Path) -> None:
                 forced.unlink()  # a retry resumes
         if step in ON_DEVICES and not launched:
             processes = srun or local_processes(plan.config.ops)
+            threads = threads_of_rank(threads, processes, by_srun=bool(srun))
             if srun or processes > 1:
-                share = threads if srun else max(threads // processes, 1)  # Slurm's count is for each task
-                arguments = ["-m", "feast.pipeline.job", step, key, str(share), "0", "--", str(output)]
-                sys.exit(launch(arguments, processes, share, STATE, on_every_node=bool(srun)))
+                arguments = ["-m", "feast.pipeline.job", step, key, str(threads), "0", "--", str(output)]
+                sys.exit(launch(arguments, processes, threads, STATE, on_every_node=bool(srun)))
+        if step in ON_DEVICES:
+            _try_device(plan)
         mending(plan, partial(run_step, step, plan, threads, output, forced.exists()))
     forced.unlink(missing_ok=True)

@@ -12,9 +12,15 @@ set-resources:
   train_job: &gpu
     # slurm_partition: gpu  # <-
     gpu: 1  # <-
-    mem_mb: 48000 * attempt
+    nodes: 1
+    cpus_per_gpu: &gpu_threads 8
+    mem_mb_per_cpu: 6000 * attempt
     runtime: 1440
-    # For 2 nodes of 4 GPUs: gpu: 8, nodes: 2, tasks_per_node: 4, mpi: srun
+    # For 2 nodes of 4 GPUs, replace gpu and nodes with these lines. gpu counts a job's GPUs, gres a node's.
+    # gres: gpu:4
+    # nodes: 2
+    # tasks_per_node: 4
+    # mpi: srun
   evaluate_job: *gpu
   evaluate_tta_job: *gpu
   submission_job: *gpu
@@ -26,7 +32,7 @@ set-threads:
   neighbors_job: *cpu_threads
   serialize_job: *cpu_threads
   sampling_job: *cpu_threads
-  train_job: &gpu_threads 8
+  train_job: *gpu_threads
   evaluate_job: *gpu_threads
   evaluate_tta_job: *gpu_threads
   submission_job: *gpu_threads

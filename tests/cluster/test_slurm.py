@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 
 from tests.cluster.namespaces import namespaces
@@ -41,12 +42,21 @@ def inside():
             yield prefix
 
 
-def prepare(folder, **gpu_resources):
+def prepare(folder, edit=lambda text: text):
     run(folder, "feast-mamba", "init", ".")
     path = folder / "profiles/slurm/config.yaml"
-    profile = yaml.safe_load(path.read_text()) | TEST_CLUSTER
-    profile["set-resources"]["train_job"].update(gpu_resources)
-    path.write_text(yaml.safe_dump(profile))
+    path.write_text(yaml.safe_dump(yaml.safe_load(edit(path.read_text())) | TEST_CLUSTER))
+
+
+def train(folder, inside):
+    """Returns how snakemake ended, and what Slurm says of each job that it submitted."""
+    run(folder, "snakemake", "--cores", "all", "preprocess")
+    command = [*inside, "env", "GLOO_SOCKET_IFNAME=lo", *SNAKEMAKE[:-1], "train"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    jobs = re.findall(r"submitted with SLURM jobid (\d+)", done.stderr)
+    return done, [
+        subprocess.check_output([*inside, "scontrol", "show", "job", job], text=True) for job in jobs
+    ]
 
 
 def wait_for(found, seconds=240):
@@ -76,7 +86,7 @@ def test_cancelled_training_is_retried_with_more_memory_and_the_same_command_fin
         shown = subprocess.check_output([*inside, "scontrol", "show", "job", job], text=True)
         subprocess.run([*inside, "scancel", job], check=True)
         assert "gpu:1" in shown
-        return int(re.search(r"MinMemoryNode=(\d+)M", shown)[1])
+        return int(re.search(r"MinMemoryCPU=(\d+)M", shown)[1])
 
     def resumed_step():
         return int(re.findall(r"resuming after step (\d+) of 60", log.read_text())[-1])
@@ -94,15 +104,26 @@ def test_cancelled_training_is_retried_with_more_memory_and_the_same_command_fin
     assert (folder / "results/latest/report.html").exists()
 
 
-def test_a_job_of_several_tasks_trains_as_one(folder, inside):
-    prepare(folder, gpu=0, tasks_per_node=2, mpi="srun")
+def test_the_example_for_several_nodes_asks_for_gpus_a_node_and_trains_as_one(folder, inside):
+    def as_the_comment_says(text):
+        text = re.sub(r"(?m)^    (gpu|nodes): 1.*\n", "", text)
+        text = re.sub(r"# (gres|nodes|tasks_per_node|mpi):", r"\1:", text)
+        return text.replace("nodes: 2", "nodes: 1").replace("gpu:4", "gpu:2").replace("node: 4", "node: 2")
+
+    prepare(folder, as_the_comment_says)
     configure(folder, settings(folder, train={"batch_size": 2}))
-    run(folder, "snakemake", "--cores", "all", "preprocess")
-    done = subprocess.run(
-        [*inside, "env", "GLOO_SOCKET_IFNAME=lo", *SNAKEMAKE[:-1], "train"],
-        cwd=folder,
-        capture_output=True,
-        text=True,
-    )
+    done, jobs = train(folder, inside)
     assert done.returncode == 0, done.stderr
-    assert "2 ranks" in (folder / "results/latest/logs/train.log").read_text()
+    assert re.search(r"TresPerNode=gres.gpu:2", jobs[0]) and "NumCPUs=16 " in jobs[0]
+    assert "2 ranks, each with 8 threads" in (folder / "results/latest/logs/train.log").read_text()
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs GPUs that do not work")
+def test_four_gpus_bring_their_cpus_and_a_job_that_cannot_use_them_is_not_retried(folder, inside):
+    prepare(folder, lambda text: text.replace("gpu: 1", "gpu: 4"))
+    configure(folder, settings(folder, ops={"device": "auto"}))
+    done, jobs = train(folder, inside)
+    assert done.returncode != 0 and len(jobs) == 1, done.stderr
+    assert "NumCPUs=32 " in jobs[0] and "mem=187.50G" in jobs[0]
+    assert re.search("Slurm gave this job a GPU, but it cannot be used.*ops.device: cpu", done.stderr)
+    assert not (folder / "results/latest/tensorboard").exists()

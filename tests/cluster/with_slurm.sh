@@ -7,8 +7,8 @@ shift
 ip link set lo up
 ip address add 127.0.0.2/8 dev lo  # with only 127.0.0.1, getaddrinfo finds no address
 mkdir "$state/controller" "$state/node"
-mknod "$state/gpu" c 1 3  # a GPU in name only
-echo "Name=gpu File=$state/gpu" >"$state/gres.conf"
+for number in 0 1 2 3; do mknod "$state/gpu$number" c 1 3; done  # GPUs in name only
+echo "Name=gpu File=$state/gpu[0-3]" >"$state/gres.conf"
 cat >"$state/slurm.conf" <<CONF
 ClusterName=test
 SlurmctldHost=$host(127.0.0.1)
@@ -22,7 +22,7 @@ ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SchedulerParameters=batch_sched_delay=0
 GresTypes=gpu
-NodeName=$host NodeAddr=127.0.0.1 CPUs=64 RealMemory=512000 Gres=gpu:1
+NodeName=$host NodeAddr=127.0.0.1 CPUs=64 RealMemory=512000 Gres=gpu:4
 PartitionName=all Nodes=$host Default=YES
 CONF
 mount --bind "$state" /etc/slurm  # the executor removes SLURM_CONF from its jobs

@@ -1,3 +1,6 @@
+from feast.pipeline.allocation import job_variables, refuse_futile_retry
+
+
 rule evaluate:
     input:
         session.outputs("evaluate", "evaluate_tta"),
@@ -12,11 +15,14 @@ rule evaluate_job:
     log:
         "{run}-{key}/logs/evaluate.log",
     threads: session.cores
+    resources:
+        retry_guard=refuse_futile_retry,
     params:
         step="evaluate",
         srun=srun_tasks,
+        allocation=job_variables,
     shell:
-        JOB
+        "export {params.allocation}; " + JOB
 
 
 use rule evaluate_job as evaluate_tta_job with:
@@ -29,6 +35,7 @@ use rule evaluate_job as evaluate_tta_job with:
     params:
         step="evaluate_tta",
         srun=srun_tasks,
+        allocation=job_variables,
 
 
 rule pool_folds:

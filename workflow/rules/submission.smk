@@ -1,3 +1,6 @@
+from feast.pipeline.allocation import job_variables, refuse_futile_retry
+
+
 rule submission:
     input:
         session.submissions,
@@ -12,8 +15,11 @@ rule submission_job:
     log:
         "{folder}/logs/submission-{key}.log",
     threads: session.cores
+    resources:
+        retry_guard=refuse_futile_retry,
     params:
         step="submission",
         srun=srun_tasks,
+        allocation=job_variables,
     shell:
-        JOB
+        "export {params.allocation}; " + JOB

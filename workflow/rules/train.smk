@@ -1,5 +1,7 @@
 """The output is a summary. Snakemake deletes a failed job's outputs, and checkpoints must outlive that."""
 
+from feast.pipeline.allocation import job_variables, refuse_futile_retry
+
 
 rule train:
     input:
@@ -15,8 +17,11 @@ rule train_job:
     log:
         "{run}-{key}/logs/train.log",
     threads: session.cores
+    resources:
+        retry_guard=refuse_futile_retry,
     params:
         step="train",
         srun=srun_tasks,
+        allocation=job_variables,
     shell:
-        JOB
+        "export {params.allocation}; " + JOB
