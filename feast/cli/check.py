@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from feast.check.device import device_lines, device_summary
 from feast.check.summary import data_summary
 from feast.pipeline.plan import Plan
 from feast.view.templates import counted, duration
@@ -12,10 +13,10 @@ from preprocess.errors import InputError
 
 
 def check(plan: Plan, out: Path, *, as_json: bool) -> None:
-    """A frame that cannot be read is an error, raised after the rest has been reported."""
-    summary = data_summary(plan, out)
+    """An unusable GPU or an unreadable frame is an error, raised after the rest has been reported."""
+    summary = data_summary(plan, out) | {"device": device_summary(plan.config.ops)}
     print(json.dumps(summary, indent=1) if as_json else "\n".join(_lines(summary)))
-    if errors := summary["errors"]:
+    if errors := summary["device"]["errors"] + summary["errors"]:
         raise InputError("\n".join(errors[:5] + [f"and {len(errors) - 5} more."] * (len(errors) > 5)))
 
 
@@ -44,6 +45,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     yield from _table(
         [[f"estimate from {counted(estimate['frames_built'], 'frame')}", "MB", "on one core"], *costs]
     )
+    yield from ["", *device_lines(summary["device"])]
     yield f"\npictures: {', '.join(summary['pictures'])}"
     yield from [f"warning: {warning}" for warning in summary["warnings"]] or ["no warnings"]
 
