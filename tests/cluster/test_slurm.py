@@ -14,7 +14,7 @@ import torch
 import yaml
 
 from tests.cluster.namespaces import namespaces
-from tests.tiny import settings
+from tests.tiny import build, settings
 from tests.workflow.commands import configure, run
 
 pytestmark = pytest.mark.slurm
@@ -48,9 +48,10 @@ def prepare(folder, edit=lambda text: text):
     path.write_text(yaml.safe_dump(yaml.safe_load(edit(path.read_text())) | TEST_CLUSTER))
 
 
-def train(folder, inside):
+def train(folder, inside, written):
     """Returns how snakemake ended, and what Slurm says of each job that it submitted."""
-    run(folder, "snakemake", "--cores", "all", "preprocess")
+    build(written)
+    configure(folder, written)
     command = [*inside, "env", "GLOO_SOCKET_IFNAME=lo", *SNAKEMAKE[:-1], "train"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     jobs = re.findall(r"submitted with SLURM jobid (\d+)", done.stderr)
@@ -111,8 +112,7 @@ def test_the_example_for_several_nodes_asks_for_gpus_a_node_and_trains_as_one(fo
         return text.replace("nodes: 2", "nodes: 1").replace("gpu:4", "gpu:2").replace("node: 4", "node: 2")
 
     prepare(folder, as_the_comment_says)
-    configure(folder, settings(folder, train={"batch_size": 2}))
-    done, jobs = train(folder, inside)
+    done, jobs = train(folder, inside, settings(folder, train={"batch_size": 2}))
     assert done.returncode == 0, done.stderr
     assert re.search(r"TresPerNode=gres.gpu:2", jobs[0]) and "NumCPUs=16 " in jobs[0]
     assert "2 ranks, each with 8 threads" in (folder / "results/latest/logs/train.log").read_text()
@@ -121,8 +121,7 @@ def test_the_example_for_several_nodes_asks_for_gpus_a_node_and_trains_as_one(fo
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs GPUs that do not work")
 def test_four_gpus_bring_their_cpus_and_a_job_that_cannot_use_them_is_not_retried(folder, inside):
     prepare(folder, lambda text: text.replace("gpu: 1", "gpu: 4"))
-    configure(folder, settings(folder, ops={"device": "auto"}))
-    done, jobs = train(folder, inside)
+    done, jobs = train(folder, inside, settings(folder, ops={"device": "auto"}))
     assert done.returncode != 0 and len(jobs) == 1, done.stderr
     assert "NumCPUs=32 " in jobs[0] and "mem=187.50G" in jobs[0]
     assert re.search("Slurm gave this job a GPU, but it cannot be used.*ops.device: cpu", done.stderr)

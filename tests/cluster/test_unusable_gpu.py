@@ -20,7 +20,7 @@ from feast.pipeline.allocation import (
 from feast.pipeline.steps import LAST_CONFIG
 from preprocess.errors import InputError
 from preprocess.files import write_text
-from tests.tiny import settings
+from tests.tiny import build, settings
 from tests.workflow.commands import configure, run, snakemake
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no working GPU")
@@ -138,7 +138,9 @@ def test_check_informs_a_login_node_and_fails_beside_an_unusable_card(folder, ma
 
 def test_a_rule_that_asks_for_a_gpu_stops_without_one(folder):
     run(folder, "feast-mamba", "init", ".")
-    configure(folder, settings(folder, ops={"device": "auto"}))
+    written = settings(folder, ops={"device": "auto"})
+    build(written)
+    configure(folder, written)
     output = snakemake(
         folder, "train", "--retries", "2", "--set-resources", "train_job:gpu=1", succeeds=False
     )

@@ -4,6 +4,7 @@ from itertools import product
 
 import spconv.pytorch as spconv
 import torch
+from spconv.core import ConvAlgo
 
 # Its CPU backward pass asks for a CUDA stream that it never uses.
 spconv.ops.get_current_stream = lambda: 0
@@ -24,7 +25,9 @@ class SpconvConvolution:
     """Builds its pair lists in the first call and reuses them, as a network does."""
 
     def __init__(self, cells, inputs, outputs):
-        self.layer = spconv.SubMConv3d(inputs, outputs, 3, bias=False, indice_key="level")
+        self.layer = spconv.SubMConv3d(
+            inputs, outputs, 3, bias=False, indice_key="level", algo=ConvAlgo.Native
+        )
         self.indices = torch.nn.functional.pad(cells.int(), (1, 0))
         self.extent = (cells.amax(0) + 1).tolist()
         self.pairs = {}
