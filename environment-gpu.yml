@@ -1,5 +1,4 @@
-# environment.yml with the `cuda` extra: mamba-ssm and spconv. From the checkout:
-# `micromamba create -f environment-gpu.yml`, or the same with conda or mamba.
+# environment.yml on CUDA 12, with spconv and what builds mamba-ssm. docs/gpu.md has the commands.
 name: feast-mamba-gpu
 channels: [conda-forge, nodefaults]
 dependencies:
@@ -9,11 +8,13 @@ dependencies:
   - libusb
   - libegl
   - libgl
-  # Triton needs a C compiler. mamba-ssm, if it has no wheel for this PyTorch, is compiled with all of these.
-  - c-compiler
-  - cxx-compiler
-  - cuda-version=13.0  # that of PyTorch on PyPI
+  # Triton needs the C compiler, and mamba-ssm's build all of these.
+  - gcc
+  - gxx
+  - cuda-version=12.6  # spconv's. With a later one, mamba-ssm is also built for cards that spconv has no code for.
   - cuda-nvcc
   - cuda-libraries-dev
   - pip:
-      - --editable .[cuda]
+      - torch==2.10.0  # PyPI's last build for CUDA 12
+      - spconv-cu126==2.3.8
+      - --editable .

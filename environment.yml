@@ -9,5 +9,6 @@ dependencies:
   - libusb
   - libegl
   - libgl
+  - gcc  # Triton compiles C when a GPU job starts
   - pip:
       - --editable .
