@@ -1,6 +1,7 @@
 """Labels of real clouds as strangers save them, against those of the clean cloud.
 
-python -m benchmarks.strangers RUN CLOUD... moves each labelled cloud, and changes its unit, bit depth and format.
+python -m benchmarks.strangers RUN CLOUD... moves each labelled cloud, and changes its unit, its bit depth
+and its format.
 """
 
 import argparse
@@ -92,9 +93,7 @@ def main() -> None:
         totals.update(worse=sum(change < -2 for change in changes))
         figures = f"{min(changes):+.1f} | {np.mean(changes):+.1f}" if changes else " | "
         print(f"| {path} | {len(changes)} | {arguments.trials - len(changes)} | {figures} |", flush=True)
-    print(
-        f"{totals['labelled']} labelled, {totals['worse']} of them over 2 points worse; {totals['refused']} refused"
-    )
+    print("{labelled} labelled, {worse} of them over 2 points worse; {refused} refused".format_map(totals))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from feast.check.summary import data_summary
 from feast.pipeline.plan import Plan
 from feast.view.templates import counted, duration
 from preprocess.errors import InputError
+from preprocess.intake.span import Span
 
 
 def check(plan: Plan, out: Path, *, as_json: bool) -> None:
@@ -30,6 +31,9 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
             f"{name}: {counted(split['frames'], 'frame')}, {sample}; "
             f"{points['min']:,} to {points['max']:,} points a frame, {split['points_masked']:,} masked"
         )
+    if sizes := (summary["fingerprint"] or {}).get("geometry"):
+        spacing, extent = (Span(*sizes[name]) for name in ("spacing", "extent"))
+        yield f"the training clouds are {extent} m wide, and their points lie {spacing} m apart"
     yield from _class_table(summary)
     ranges = [[name, *(f"{x:,.3f}" for x in values.values())] for name, values in summary["ranges"].items()]
     yield from _table([["value", "min", "mean", "max"], *ranges])

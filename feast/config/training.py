@@ -85,8 +85,6 @@ class AugmentSettings(Settings):
     drop_features: Fraction = 0.0
     """Chance that a sample's intensity is its frame's mean at every point, and likewise its colour and its
     `nir`, so that the model also learns to do without each."""
-    gain: Bounds = (1.0, 1.0)
-    """Range of a factor on a sample's intensity and `nir`, drawn evenly on a log scale."""
     drop_images: Fraction = 0.0
     """Chance that a sample comes without its images, so that the model also learns to do without them."""
     image_scale: Bounds = (1.0, 1.0)

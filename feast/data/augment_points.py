@@ -6,13 +6,13 @@ import numba
 import numpy as np
 
 from feast.config.training import AugmentSettings
-from feast.data.scene import BRIGHTNESS, Scene
+from feast.data.scene import Scene
 from preprocess.arrays import Float32, Float64
 from preprocess.datasets.base import COLOUR, NORMAL
 from preprocess.geometry.views import turn_about_z
+from preprocess.intake.values import BRIGHTNESSES
 from preprocess.stages.ingest import INGEST
 
-_NEAR_INFRARED = ("nir",)
 _JITTER_LIMIT = 4  # standard deviations
 _DROPPED_SHARE = 0.2
 _LARGEST_GRID = 96  # cells a side; the noise repeats beyond, so a stray point costs no memory
@@ -76,10 +76,7 @@ def disturb_features(scene: Scene, settings: AugmentSettings, random: np.random.
         features[:, columns] = colours.clip(0, 1) * (random.random() >= settings.drop_colour)
     if random.random() < settings.drop_normals:
         features[:, scene.columns(NORMAL)] = 0
-    if settings.gain != (1, 1):
-        gain = np.exp(random.uniform(*np.log(settings.gain)))
-        features[:, scene.columns((*BRIGHTNESS, *_NEAR_INFRARED))] *= gain
-    for names in (BRIGHTNESS, COLOUR, _NEAR_INFRARED) if settings.drop_features else ():
+    for names in BRIGHTNESSES if settings.drop_features else ():
         if random.random() < settings.drop_features:
             for column in scene.columns(names):  # as `predict` fills a feature that a cloud lacks
                 _, features[:, column], _ = scene.frames[0].facts(INGEST)["features"][column]

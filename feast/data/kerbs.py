@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from feast.config.training import AugmentSettings
-from feast.data.scene import BRIGHTNESS, NO_FRAME, Scene
+from feast.data.scene import NO_FRAME, Scene
+from preprocess.formats.columns import INTENSITY
 
 _DISTANCES, _HEIGHTS = (1.2, 6.0), (0.06, 0.16)  # metres
 _BRIGHTER = 0.3  # at most; paving returns more light than asphalt
@@ -37,5 +38,5 @@ def raise_kerb(
     for before, after in settings.kerb_classes:
         paved = np.flatnonzero(beyond & (scene.classes == before))
         classes[paved], source[paved] = after, NO_FRAME  # its pixels still show the old class
-        features[paved[:, None], scene.columns(BRIGHTNESS)] *= gain
+        features[paved[:, None], scene.columns([INTENSITY])] *= gain
     return replace(scene, xyz=xyz, classes=classes, features=features, source=source, intact=False)

@@ -15,6 +15,7 @@ from feast.data.batch import Batch, Pinnable
 from feast.data.pasting import Bank, cut_objects, scans_to_cut
 from feast.data.samplers import AnyBatch, Pass, make_sampler
 from feast.data.scene import Scene
+from feast.signals import STOP_SIGNALS
 from preprocess.arrays import Array
 from preprocess.errors import InputError
 from preprocess.stages.base import Frame
@@ -131,8 +132,9 @@ class _Attempts(Dataset[Any]):
 
 
 def _outlast_termination(worker: int) -> None:
-    """Slurm signals every process of a job, and a dead worker would stop training before it has saved."""
-    signal.signal(signal.SIGTERM, lambda *_: signal.alarm(_GRACE_SECONDS))
+    """Slurm and Ctrl-C signal every process, and a dead worker would stop training before it has saved."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: signal.alarm(_GRACE_SECONDS))
 
 
 def _unchanged(batch: Any) -> Any:

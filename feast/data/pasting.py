@@ -7,8 +7,9 @@ import numpy as np
 
 from feast.config.schema import Config
 from feast.config.training import AugmentSettings
-from feast.data.scene import BRIGHTNESS, NO_FRAME, Scene, joined
+from feast.data.scene import NO_FRAME, Scene, joined
 from preprocess.arrays import Float32
+from preprocess.formats.columns import INTENSITY
 from preprocess.geometry.views import turn_about_z
 from preprocess.stages.range_images import RangeImageSettings
 
@@ -73,7 +74,7 @@ def _moved(cutout: Cutout, place: Float32, random: np.random.Generator) -> Scene
     matrix = turn_about_z(-before) @ stretch @ turn_about_z(after + random.normal(0, _TURN_SPREAD))
     points = replace(cutout.points, xyz=cutout.points.xyz - cutout.foot).transformed(matrix)
     features = points.features.copy()
-    features[:, points.columns(BRIGHTNESS)] *= random.uniform(*_VARIATION)
+    features[:, points.columns([INTENSITY])] *= random.uniform(*_VARIATION)
     return replace(points, xyz=points.xyz + place, features=features)
 
 

@@ -11,7 +11,6 @@ from preprocess.geometry.views import transformed
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
 
-BRIGHTNESS = ("intensity", "remission")  # what datasets call a return's strength
 NO_FRAME = -1  # the source of a made-up point, which has no pixel and no range cell
 _PER_POINT = ("source", "rows", "xyz", "features", "classes")
 

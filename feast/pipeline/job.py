@@ -10,6 +10,7 @@ from pathlib import Path
 
 from feast.pipeline.faults import exit_on_fault
 from feast.pipeline.launch import ON_DEVICES, leads
+from feast.signals import STOP_SIGNALS
 from preprocess.imports import lasting_imports
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
@@ -30,7 +31,7 @@ def main() -> None:
         parser.add_argument(name, type=kind)
     job = parser.parse_args()
     # The other ranks wait for the leader to save; then they are killed.
-    for number in (signal.SIGTERM, signal.SIGINT):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL if leads() else signal.SIG_IGN)
     # Huge pages for large tensors save PyTorch about a tenth of a CPU step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from feast.signals import STOP_SIGNALS
+
 if TYPE_CHECKING:  # job.py imports this module before NumPy may load
     from feast.config.training import OpsSettings
 
@@ -57,7 +59,8 @@ def launch(
             subprocess.Popen(command, env=environment | {_RANK: f"{own} {processes}"})
             for own in range(processes)
         ]
-        signal.signal(signal.SIGTERM, lambda *_: ranks[0].terminate())
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: ranks[0].terminate())
     try:
         while True:
             statuses = [rank.poll() for rank in ranks]

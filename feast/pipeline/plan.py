@@ -148,7 +148,7 @@ def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
         config.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from"}),
         start and content_digest(read_raw(start / "model.safetensors")),
         config.ops.precision,
-        config.evaluate.max_points,  # it changes the scores, and so the epoch that is kept
+        config.evaluate.model_dump(exclude={"tta"}),  # they change the scores, and so the epoch that is kept
         data["splits"],
         [_stage_key(data["shards"], stage) for stage in needed_stages(config)],
         source_digest(path for pattern in source for path in _PACKAGE.glob(pattern)),

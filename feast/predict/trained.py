@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from feast.config.pcm import PcmSettings
 from feast.config.schema import Config
 from feast.pipeline.plan import Plan
+from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
 from preprocess.intake.cloud import SetAside, array_file, metric_cloud
 from preprocess.intake.features import Feature
@@ -18,6 +20,7 @@ from preprocess.intake.span import Span
 from preprocess.intake.values import BRIGHTNESSES, groups_of
 from preprocess.stages.ingest import INGEST
 
+FORMAT_VERSION = 2  # of training.json
 _MOST_FRAMES = 128
 _ON_A_CAR = Span(1.6, 1.75, 1.9)  # metres; the LiDARs of KITTI, nuScenes and the demo
 
@@ -40,9 +43,14 @@ def training_fingerprint(plan: Plan) -> Fingerprint:
 
 def read_fingerprint(run: Path, config: Config) -> Fingerprint:
     training = json.loads((run / "training.json").read_bytes())
-    if "fingerprint" in training:
-        return Fingerprint.model_validate(training["fingerprint"])
-    return _from_format_1(training, config, run)
+    if (version := training["format_version"]) > FORMAT_VERSION:
+        raise InputError(f"{run} has format {version}, from a later release. Upgrade feast-mamba.")
+    if "fingerprint" not in training:
+        return _from_format_1(training, config, run)
+    fingerprint = Fingerprint.model_validate(training["fingerprint"])
+    if fingerprint.kind == "object" and isinstance(config.model, PcmSettings) and not config.model.height:
+        fingerprint.geometry = {}  # the network never learns an object's size
+    return fingerprint
 
 
 def _from_format_1(training: dict[str, Any], config: Config, run: Path) -> Fingerprint:

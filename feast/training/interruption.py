@@ -1,9 +1,11 @@
-"""Ctrl-C, or the SIGTERM that a time limit or pre-emption sends some seconds before the kill."""
+"""A signal to stop, held back until training can save."""
 
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+
+from feast.signals import STOP_SIGNALS
 
 
 class StoppedError(Exception):
@@ -40,7 +42,7 @@ class StopRequest:
 def stop_requests(*, listening: bool) -> Iterator[StopRequest]:
     request = StopRequest()
     handler = request.make if listening else signal.SIG_IGN
-    before = {number: signal.signal(number, handler) for number in (signal.SIGTERM, signal.SIGINT)}
+    before = {number: signal.signal(number, handler) for number in STOP_SIGNALS}
     try:
         yield request
     finally:

@@ -21,7 +21,7 @@ from feast.evaluation.predictor import Predictor
 from feast.models.blueprint import Blueprint
 from feast.models.catalogue import Network, build_network
 from feast.pipeline.plan import Plan
-from feast.predict.trained import training_fingerprint
+from feast.predict.trained import FORMAT_VERSION, training_fingerprint
 from feast.training import checkpoints
 from feast.training.fine_tuning import start_from
 from feast.training.interruption import StoppedError, StopRequest, stop_requests
@@ -55,7 +55,7 @@ def train(plan: Plan, threads: int) -> dict[str, Any]:
     state, kept = trainer.progress, "best" if trainer.keeps_best else "last"
     checkpoints.export_weights(checkpoints.checkpoint_path(run, kept), run / "model.safetensors")
     return {
-        "format_version": checkpoints.FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "version": version("feast-mamba"),
         "frames": len(plan.splits["train"]),
         "steps": state.step,

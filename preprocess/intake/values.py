@@ -7,14 +7,14 @@ import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.datasets.base import COLOUR, NORMAL
-from preprocess.formats.columns import INTENSITY
+from preprocess.formats.columns import INTENSITY, NIR, RETURNS
 from preprocess.intake.sample import FEWEST_POINTS
 
 QUANTILES = (0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999)
 Group = tuple[str, ...]  # fields that come and go together, on one scale
-BRIGHTNESSES: tuple[Group, ...] = ((INTENSITY,), COLOUR, ("nir",))  # their scale depends on the sensor
+BRIGHTNESSES: tuple[Group, ...] = ((INTENSITY,), COLOUR, (NIR,))  # their scale depends on the sensor
 # LAS has room for these whether or not anyone measured them.
-_FORCED = ("return_number", "number_of_returns", "scan_angle", "scan_angle_rank", "gps_time", "user_data")
+_FORCED = (*RETURNS, "scan_angle", "scan_angle_rank", "gps_time", "user_data")
 
 
 class Values(NamedTuple):

@@ -29,7 +29,7 @@ def test_a_kerb_worked_out_on_paper(config):
     before = [[1, 3, -2], [0, 4.2, -2], [10, 10, -2], [0, 20, -2], [0, 30, 1], [0, -9, -2]]
     after = [[1, 3, -2], [0, 4, -2 * 4 / 4.2], [9, 9, -1.8], [0, 18, -1.8], [0, 30, 1.2], [0, -9, -2]]
     classes = np.int16([ROAD, ROAD, ROAD, TERRAIN, BUILDING, ROAD])
-    scene = scene_of(before, classes=classes, features=[[0.2]] * 6, names=("remission",))
+    scene = scene_of(before, classes=classes, features=[[0.2]] * 6, names=("intensity",))
     raised = raise_kerb(scene, config.augment, np.pi / 2, distance=4, height=0.2, gain=1.5)
     np.testing.assert_allclose(raised.xyz, after, atol=1e-5)
     assert raised.classes.tolist() == [ROAD, SIDEWALK, SIDEWALK, TERRAIN, BUILDING, ROAD]

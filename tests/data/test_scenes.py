@@ -49,7 +49,7 @@ def fields(batch):
 @pytest.mark.parametrize("view", [0, 1, 2])
 def test_cached_indices_equal_rebuilt_ones(folder, view):
     plan = built(folder, augment={"views": 3})
-    scene = Scene.of(plan.store().frame("00/000001", view=view), ("remission",)).transformed(
+    scene = Scene.of(plan.store().frame("00/000001", view=view), ("intensity",)).transformed(
         view_matrix(view)
     )
     cached, rebuilt = (
@@ -214,18 +214,7 @@ def test_intensity_colour_and_nir_each_give_way_to_their_mean():
     assert set(map(tuple, dropped)) == {(a, b, b, b, c, 0) for a, b, c in product((0, 1), repeat=3)}
 
 
-def test_a_gain_is_even_on_a_log_scale_and_touches_intensity_and_nir_alone():
-    scene, random = measured_scene(), np.random.default_rng(0)
-    settings = AugmentSettings(gain=(0.25, 4))
-    factors = (
-        np.stack([disturb_features(scene, settings, random).features for _ in range(400)]) / scene.features
-    )
-    gains = factors[:, :1, :1]
-    assert np.allclose(factors[..., [0, 4]], gains) and (factors[..., [1, 2, 3, 5]] == 1).all()
-    assert np.quantile(np.log2(gains), [0, 0.25, 0.5, 0.75, 1]) == pytest.approx([-2, -1, 0, 1, 2], abs=0.25)
-
-
-def test_gain_and_dropped_features_draw_nothing_while_they_are_off():
+def test_dropped_features_draw_nothing_while_they_are_off():
     random = np.random.default_rng(0)
     disturb_features(measured_scene(), AugmentSettings(), random)
     assert random.random() == np.random.default_rng(0).random(4)[3]  # after contrast, colour and normals

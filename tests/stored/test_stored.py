@@ -1,5 +1,6 @@
 """What earlier releases stored still opens. The samples are of the tests' own simulated frame 08/000000."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,16 @@ from preprocess.cache.reader import ShardReader
 from preprocess.stages.ingest import Cloud
 from tests.tiny import street
 
-SAMPLES = sorted(Path(__file__).parent.glob("format-*"))
+STORED = Path(__file__).parent
 POINTS, _ = street(800)
 
 
-@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
-def test_a_stored_shard_and_run_open(sample):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_shard_and_run_open(version, tmp_path):
+    """A later version's folder holds only the files whose format changed."""
+    sample = tmp_path
+    for earlier in range(1, version + 1):
+        shutil.copytree(STORED / f"format-{earlier}", sample, dirs_exist_ok=True)
     cloud = Cloud(ShardReader(sample / "ingest.zarr").entry("08/000000"))
     np.testing.assert_array_equal(cloud.in_file_order(cloud.xyz, np.nan), POINTS[:, :3])
     stored = ShardReader(sample / "run/predictions.zarr").entry("08/000000").read("labels")
