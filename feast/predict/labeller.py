@@ -128,7 +128,7 @@ class Labeller:
             options,
             usual_unit=own.unit,
             up=options.up or ("y" if self.fingerprint.kind == "object" else own.up),
-            scales=own.scales | scales,
+            scales={**own.scales, **scales},
             columns=options.columns or own.columns,
         )
 

@@ -73,7 +73,7 @@ class DatasetSettings(Settings):
     """For `folder`: the unit of the clouds that state none. Unset: metres, unless they look otherwise."""
     up: Up | None = None
     """For `folder`: the axis that points up. Unset: z, unless the clouds look otherwise."""
-    scales: dict[str, PositiveFloat] = Field(default_factory=dict)
+    scales: Mapping[str, PositiveFloat] = {}
     """For `folder`: factors for features, as `{intensity: 1}`, in place of those found from their values."""
     columns: Annotated[tuple[str, ...], _WORDS] | None = None
     """For `folder`: the columns of files that name none, as `x y z intensity label`. Unset: guessed."""
@@ -87,7 +87,7 @@ class DatasetSettings(Settings):
     @model_validator(mode="after")
     def _folder_keys(self) -> Self:
         for key, field in type(self).model_fields.items():
-            is_set = getattr(self, key) != field.get_default(call_default_factory=True)
+            is_set = getattr(self, key) != field.default
             if self.name != "folder" and is_set and (field.description or "").startswith("For `folder`"):
                 raise ValueError(f"{key} is for the folder presets; {self.name} has its own, so remove it")
         return self
