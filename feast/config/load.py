@@ -24,7 +24,7 @@ _OWN_SCANS = {
     "augment": {"kerb": 0, "paste": 0}
     | dict.fromkeys(("polarmix_classes", "ground_classes", "kerb_classes", "paste_kinds"), ()),
 }
-_SHAPE_FOR_ANY_TASK = {"name", "size", "prompts", "coordinate_embedding", "serialization"}
+_SHAPE_FOR_ANY_TASK = {"name", "size", "height", "prompts", "coordinate_embedding", "serialization"}
 _NOT_INHERITED = {"camera", "image_resize", "drop_path"}  # these suit the data, not the weights
 
 

@@ -1,7 +1,7 @@
 """Everything that one config asks for, by key. Jobs read a plan and nothing else."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -46,8 +46,8 @@ class Plan:
     shards: list[Shard]
     encoder: EncoderSource | None
     run_key: str
-    notes: list[str]  # on the data, for the user
-    fingerprint: Fingerprint | None  # of a folder's training clouds
+    notes: Sequence[str] = ()  # on the data, for the user
+    fingerprint: Fingerprint | None = None  # of a folder's training clouds
     copies: Path | None = None  # set by a training job, on its node
 
     @cached_property
@@ -94,7 +94,8 @@ class Plan:
     def from_json(cls, text: str) -> "Plan":
         fields: dict[str, Any] = json.loads(text)
         fields["config"] = Config.model_validate(fields["config"])
-        fields["fingerprint"] = fields["fingerprint"] and Fingerprint.model_validate(fields["fingerprint"])
+        if fingerprint := fields.get("fingerprint"):
+            fields["fingerprint"] = Fingerprint.model_validate(fingerprint)
         fields["shards"] = [
             Shard(**shard | {"frames": [RawFrame(*frame) for frame in shard["frames"]]})
             for shard in fields["shards"]

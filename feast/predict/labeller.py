@@ -17,7 +17,7 @@ from feast.predict.trained import read_fingerprint
 from feast.training.checkpoints import load_model
 from feast.training.runtime import start_runtime
 from preprocess.arrays import Array, Bool, Int32
-from preprocess.datasets.base import IGNORED, NORMAL, Photo
+from preprocess.datasets.base import COLOUR, IGNORED, NORMAL, Photo
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
 from preprocess.formats.point_file import PointFile
@@ -160,6 +160,9 @@ class Labeller:
             _log.warning(
                 "%s has no %s, or only a constant: it is labelled without.", source, ", ".join(filled)
             )
+        for name, scale in conversion.scales.items():
+            if scale.factor != 1 and name not in COLOUR and not self.fingerprint.features[name].relative:
+                _log.warning("%s: %s is multiplied by %.4g.", source, name, scale.factor)
         if conversion.estimated:
             _log.warning("%s: its points put the sensor at %.1f, %.1f, %.1f m.", source, *conversion.sensor)
 

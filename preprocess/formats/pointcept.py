@@ -12,13 +12,12 @@ from preprocess.formats.npy import open_array
 from preprocess.formats.point_file import LABEL, PointFile, check_count
 from preprocess.formats.records import holds
 
-COORDINATES, _LABELS = "coord.npy", "segment.npy"
+COORDINATES, COLOURS, LABELS = "coord.npy", "color.npy", ("segment.npy", "segment20.npy")
 _FIELDS = {
-    "color.npy": COLOUR,
+    COLOURS: COLOUR,
     "normal.npy": NORMAL,
     "strength.npy": (INTENSITY,),
-    _LABELS: (LABEL,),
-    "segment20.npy": (LABEL,),
+    **dict.fromkeys(LABELS, (LABEL,)),
 }
 COMPANIONS = tuple(_FIELDS)
 
@@ -41,7 +40,7 @@ def read_pointcept(path: Path) -> PointFile:
         with draft.open("wb") as file:
             np.save(file, labels.astype(dtype if holds(dtype, labels.max(initial=0)) else np.int32))
 
-    return PointFile(path, xyz.astype(np.result_type(np.float32, xyz), copy=False), fields, _LABELS, save)
+    return PointFile(path, xyz.astype(np.result_type(np.float32, xyz), copy=False), fields, LABELS[0], save)
 
 
 def _table(path: Path, width: int) -> Array:

@@ -74,7 +74,7 @@ def _against(name: str, sizes: Sizes, geometry: Mapping[str, Span]) -> str:
         "reach": "half of its points lie beyond {}",
         "extent": "it is {} wide",
     }
-    return subjects[name].format(f"{getattr(sizes, name):.3g} m") + f" ({geometry[name]} m in training)"
+    return subjects[name].format(f"{getattr(sizes, name):.3g} m") + f" (the run expects {geometry[name]} m)"
 
 
 def _other_size(sizes: Sizes, geometry: Mapping[str, Span]) -> str | None:

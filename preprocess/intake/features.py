@@ -1,6 +1,5 @@
 """How a cloud's fields become the features that a network was trained on."""
 
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, median_low
@@ -16,13 +15,12 @@ from preprocess.intake.options import Options
 from preprocess.intake.span import Span
 from preprocess.intake.values import BRIGHTNESSES, Brightness, Group, Values, groups_of
 
-_log = logging.getLogger(__name__)
 _DEPTHS = (1, 100, *(2**bits - 1 for bits in range(8, 17)))
 _COLOUR_DEPTHS = (1, 255, 4095, 65535)
 _BOUNDS: dict[Group, tuple[float, float]] = {COLOUR: (0, 1), NORMAL: (-np.inf, np.inf)}
 # Factors. One sensor's level may pass that of the training clouds a little, or more if its top is theirs.
 _NEAR_LEVEL, _PLACES_DIFFER, _FAR_LEVEL = 1.2, 1.5, 8.0
-_SAME_TOP, _LIKE_CONTRAST = 1.3, 2.0
+_SAME_LEVEL, _SAME_TOP, _LIKE_CONTRAST = 1.1, 1.3, 2.0
 
 
 class Feature(BaseModel):
@@ -167,7 +165,7 @@ def _matched(
         if trained.level.holds(own.level, _PLACES_DIFFER if same_top else _NEAR_LEVEL):
             return 1.0, 0.0
         bits = _depth(highest) / _depth(own.top)
-        if not own.floor and trained.level.holds(own.level * bits, _NEAR_LEVEL):
+        if not own.floor and trained.level.holds(own.level * bits, _SAME_LEVEL):
             factor = bits
         else:
             factor = trained.level.median / own.level
@@ -182,8 +180,6 @@ def _matched(
             )
     else:
         factor = trained.level.median / own.level
-    if not trained.relative:
-        _log.info("%s: %s is multiplied by %.4g, to match the training data.", source, _title(group), factor)
     return factor, trained.floor - own.floor * factor
 
 

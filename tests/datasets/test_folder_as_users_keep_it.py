@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from pyproj import Transformer
 
+from preprocess.cache.keys import key_of
 from preprocess.datasets.base import COLOUR, NORMAL
 from preprocess.errors import InputError
+from preprocess.files import write_text
 from tests.datasets.test_folder import ingested, plan
 from tests.datasets.writers.folder import write_cloud, yard
 from tests.intake.clouds import tile, write_las
@@ -79,6 +81,12 @@ def test_adding_files_never_moves_a_held_out_cloud_into_training(root):
         write_cloud(root / f"{number * 7 % 29}.npy", yard(number + 2, 200))
         assert held_out <= (held_out := set(plan(root).splits["val"]))
     assert 3 <= len(held_out) <= 10
+
+
+def test_a_cache_of_format_1_keeps_its_held_out_clouds(root):
+    fill(root, *(f"{number}.npy" for number in range(10)))
+    write_text(root.parent / f"cache/inventory/{key_of(str(root), 1)}-contents.json", "{}")
+    assert plan(root).splits["val"] == plan(root).splits["val"] == ["4", "9"]
 
 
 def test_a_held_out_copy_in_any_format_and_order_is_refused(root):

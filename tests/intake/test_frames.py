@@ -69,7 +69,7 @@ def test_an_unstated_unit_is_refused_until_it_is_given(unit, metres, scans, tile
     for table, trained in ((SWEEP, scans), (TILE, tiles)):
         file = changed(table, table[:, :3] / metres)
         with pytest.raises(
-            InputError, match=r"cloud: it states no unit, .* m in training.*--unit UNIT.*--force"
+            InputError, match=r"cloud: it states no unit, .*the run expects.*--unit UNIT.*--force"
         ):
             converted(file, trained)
         clean = converted(as_file(table), trained).points

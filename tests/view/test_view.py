@@ -146,7 +146,7 @@ def test_a_users_cloud_keeps_its_map_coordinates_and_ids(tmp_path):
     write_folder(tmp_path / "raw")
     written = {"preset": "folder-feast-points", "dataset": {"root": str(tmp_path / "raw")}}
     plan = build(written | {"cache": {"root": str(tmp_path / "cache")}})
-    view(plan, plan.splits["train"][0], tmp_path / "out.ply", None, None)
+    view(plan, "yard0", tmp_path / "out.ply", None, None)
     table = vertices(tmp_path / "out.ply")
     written_back = np.stack([table[name] for name in ("x", "y", "z", "truth")], axis=1)
     np.testing.assert_allclose(written_back, yard(0)[:, [0, 1, 2, 4]], rtol=0, atol=1e-4)

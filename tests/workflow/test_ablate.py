@@ -1,6 +1,7 @@
 import json
 import re
 from collections import Counter
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -69,7 +70,7 @@ def test_rows_that_do_not_apply_are_left_out(folder):
 
 def test_fine_tuning_is_refused(folder):
     with pytest.raises(InputError, match=r"Remove train\.init_from"):
-        plan_studies(settings(folder, train={"init_from": "earlier"}))
+        plan_studies(settings(folder, train={"init_from": Path(__file__).parents[1] / "stored/format-1/run"}))
 
 
 def test_each_preset_gets_its_table_of_accuracies(tmp_path):

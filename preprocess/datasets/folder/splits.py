@@ -84,31 +84,33 @@ class FolderSplits:
         return ids
 
     def _held_out(self, ids: Sequence[str], cache_root: Path) -> list[str]:
-        """By a hash of the name, so that no other file decides. What was once held out stays so."""
+        """By a hash of the name, so that no other file decides. Each choice is remembered, and stands."""
         places = {one: self._place(one) for one in ids}
         if len(set(places.values())) < 2:
             places = {one: one for one in ids}
-        ranked = sorted(set(places.values()), key=key_of)
-        record = cache_root / "inventory" / f"{key_of(str(self._files.root.absolute()))}-held-out.json"
-        before = read_kept(record).get("held_out", [])
-        chosen = [one for one in ranked if one in before]
-        drawn = (
-            [_KITTI_VAL]
-            if _KITTI_VAL in ranked
-            else [one for one in ranked if int(key_of(one), 16) < _HELD_OUT_SHARE * 2**64]
-        )
-        room = max(int(_MOST_HELD_OUT * len(ranked)), 1) - len(chosen)
-        chosen += [one for one in drawn if one not in chosen][: max(room, 0)]
-        chosen = chosen[: len(ranked) - 1] or ranked[:1]
-        if not set(chosen) <= set(before):
-            write_text(record, json.dumps({"held_out": sorted({*before, *chosen})}))
-        held = set(chosen)
+        root, ranked = str(self._files.root.absolute()), sorted(set(places.values()), key=key_of)
+        record = cache_root / "inventory" / f"{key_of(root)}-held-out.json"
+        kept = read_kept(record)
+        before = kept or _format_1_choice(ids, record.with_name(f"{key_of(root, 1)}-contents.json"))
+        drawn = [one for one in ranked if int(key_of(one), 16) < _HELD_OUT_SHARE * 2**64]
+        chosen = [one for one in ranked if before.get(one)]
+        chosen += [one for one in ([_KITTI_VAL] if _KITTI_VAL in ranked else drawn) if one not in before]
+        most = max(int(_MOST_HELD_OUT * len(ranked)), sum(map(bool, map(before.get, ranked))), 1)
+        held = set(chosen[: min(most, len(ranked) - 1)] or ranked[:1])
+        if (choices := before | {one: one in held for one in ranked}) != kept:
+            write_text(record, json.dumps(choices))
         return [one for one in ids if places[one] in held]
 
     def _place(self, frame_id: str) -> str:
         """The scans of a KITTI sequence look alike, so they are held out together."""
         in_sequence = self._files.clouds[frame_id].parent.name == "velodyne"
         return frame_id.rpartition("/")[0] if in_sequence else frame_id
+
+
+def _format_1_choice(ids: Sequence[str], trace: Path) -> dict[str, bool]:
+    """The runs that were made from a cache with this file held out every fifth cloud."""
+    held = set(ids[4::5] or ids[-1:])
+    return {one: one in held for one in ids} if trace.exists() else {}
 
 
 def _folder_split(frame_id: str) -> str | None:

@@ -19,6 +19,7 @@ from preprocess.datasets.base import (
     RawFrame,
     Survey,
 )
+from preprocess.datasets.prepared_rooms import prepared_files, read_prepared
 from preprocess.datasets.room_views import (
     WITHOUT_CAMERA,
     check_joint_digest,
@@ -30,6 +31,7 @@ from preprocess.datasets.s3dis.images import AreaImages, cloud_to_building, read
 from preprocess.datasets.s3dis.room import CLASSES, alignment_angle, class_of, read_objects, turn_about_middle
 from preprocess.datasets.splits import select_frames, under
 from preprocess.errors import InputError
+from preprocess.formats.pointcept import COORDINATES
 from preprocess.geometry.normals import estimate_normals
 
 _log = logging.getLogger(__name__)
@@ -92,7 +94,11 @@ class S3dis(Dataset):
             for split in splits
         }
         chosen = select_frames(self, official, rooms_of, "Area_N/<room>/Annotations/*.txt", tidy_member)
-        files = {room: _room_files(inventory, folder, room, version) for room in chosen.all_ids}
+        files = {
+            room: prepared_files(inventory, f"{folder}/{room}", labelled=True, needs_images=needs_images)
+            or _room_files(inventory, folder, room, version)
+            for room in chosen.all_ids
+        }
         images = self._image_files(inventory, chosen.all_ids, version, needs_images)
         if not version and any(_angle_file(area) in inventory.sizes(f"{folder}/{area}") for area in ROOMS):
             _log.warning("%s is not named %s, so its alignment angles are not applied.", self.root, UNALIGNED)
@@ -111,6 +117,8 @@ class S3dis(Dataset):
     def read(self, frame: RawFrame) -> Capture:
         area, room = frame.id.split("/")
         folder = self.root / self._areas() / area / room
+        if COORDINATES in frame.digests:
+            return read_prepared(folder, frame.digests, self.class_map)
         objects = {role: digest for role, digest in frame.digests.items() if role.endswith(".txt")}
         table, classes = read_objects({folder / "Annotations" / name: objects[name] for name in objects})
         stored = xyz = table[:, :3]

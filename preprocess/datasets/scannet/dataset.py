@@ -22,6 +22,7 @@ from preprocess.datasets.base import (
     RawFrame,
     Survey,
 )
+from preprocess.datasets.prepared_rooms import prepared_files, read_prepared
 from preprocess.datasets.room_views import (
     WITHOUT_CAMERA,
     View,
@@ -36,6 +37,7 @@ from preprocess.datasets.scannet.sens import check_sens, sens_views
 from preprocess.datasets.scannet.splits import official_scenes
 from preprocess.datasets.splits import select_frames
 from preprocess.errors import InputError
+from preprocess.formats.pointcept import COORDINATES
 
 NYU40_IDS = {
     **{"wall": 1, "floor": 2, "cabinet": 3, "bed": 4, "chair": 5, "sofa": 6, "table": 7, "door": 8},
@@ -45,7 +47,8 @@ NYU40_IDS = {
 }
 _SCENE = re.compile(r"scene(\d{4})_(\d{2})")
 _SUFFIXES = {"mesh": "_vh_clean_2.ply", "labels": "_vh_clean_2.labels.ply", "sens": ".sens"}
-_FOLDERS = ("scans", "scans_test", ".")  # the root may itself be a folder of scenes
+# The download's; the root, which may itself be a folder of scenes; and Pointcept's
+_FOLDERS = ("scans", "scans_test", ".", "train", "val", "test")
 _NUMBERS_PER_SPACE = 32  # a shard of 512 holds 16 spaces, of about two scans each
 
 
@@ -88,7 +91,7 @@ class ScanNet(Dataset):
 
         def frames_of(scene: str) -> list[str]:
             folders[scene] = inventory.remembered(scene, lambda: self._folder(scene))
-            return [scene] if scene + _SUFFIXES["mesh"] in inventory.sizes(folders[scene]) else []
+            return [] if inventory.sizes(folders[scene]).keys().isdisjoint(_clouds(scene)) else [scene]
 
         lists = {split: self._listed(inventory, split) for split in splits}
         official = {split: dict.fromkeys(scenes, 1) for split, scenes in lists.items()}
@@ -117,6 +120,8 @@ class ScanNet(Dataset):
 
     def read(self, frame: RawFrame) -> Capture:
         folder = self.root / self._folder(frame.id)
+        if COORDINATES in frame.digests:
+            return read_prepared(folder, frame.digests, self.class_map)
         mesh, labels = (folder / (frame.id + _SUFFIXES[role]) for role in ("mesh", "labels"))
         points = read_vertices(read_raw(mesh, frame.digests["mesh"]), mesh)
         classes = np.full(len(points), IGNORED, np.int16)
@@ -141,8 +146,8 @@ class ScanNet(Dataset):
 
     def _folder(self, scene: str) -> str:
         folders = [f"{folder}/{scene}" for folder in _FOLDERS]
-        mesh = scene + _SUFFIXES["mesh"]
-        return next((folder for folder in folders if (self.root / folder / mesh).exists()), folders[0])
+        found = (one for one in folders for name in _clouds(scene) if (self.root / one / name).exists())
+        return next(found, folders[0])
 
     def _listed(self, inventory: Inventory, split: str) -> list[str]:
         path = self.root / f"scannetv2_{split}.txt"
@@ -160,6 +165,8 @@ class ScanNet(Dataset):
     def _files(
         self, inventory: Inventory, folder: str, scene: str, labelled: bool, needs_images: bool
     ) -> _SceneFiles:
+        if prepared := prepared_files(inventory, folder, labelled=labelled, needs_images=needs_images):
+            return _SceneFiles(prepared, None, [])
         sizes, path = inventory.sizes(folder), self.root / folder
         names = {role: scene + _SUFFIXES[role] for role in (("mesh", "labels") if labelled else ("mesh",))}
         for name in names.values():
@@ -183,6 +190,10 @@ class ScanNet(Dataset):
                 f"Download it with ScanNet's script and --type .sens, or {WITHOUT_CAMERA}."
             )
         return _SceneFiles(meshes, None, exported)
+
+
+def _clouds(scene: str) -> tuple[str, str]:
+    return scene + _SUFFIXES["mesh"], COORDINATES
 
 
 def _views(folder: Path, frame: RawFrame, count: int) -> list[View]:
