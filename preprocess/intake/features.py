@@ -33,6 +33,7 @@ class Feature(BaseModel):
     # The rest is for intensity, colour and infrared: see Brightness.
     floor: float = 0.0
     level: Span | None = None
+    top: Span | None = None
     contrast: Span | None = None
     relative: bool = False  # the clouds shared no scale, so every cloud is brought to this level
 
@@ -148,10 +149,10 @@ def _feature(group: Group, place: int, clouds: Sequence[Sequence[Values]], relat
     )
     if group not in BRIGHTNESSES:
         return feature
-    floors, levels, _, contrasts = zip(*map(Brightness.of, clouds), strict=True)
+    floors, levels, tops, contrasts = zip(*map(Brightness.of, clouds), strict=True)
     level = Span.of(float(f"{level:.6g}") for level in levels)
-    brightness = {"floor": median_low(floors), "level": level, "contrast": Span.of(contrasts)}
-    return feature.model_copy(update=brightness | {"relative": relative})
+    spans = {"level": level, "top": Span.of(tops), "contrast": Span.of(contrasts)}
+    return feature.model_copy(update={"floor": median_low(floors), "relative": relative, **spans})
 
 
 def _matched(
@@ -160,26 +161,25 @@ def _matched(
     """The factor and offset that give the cloud the brightness of the training data."""
     own, trained, highest = Brightness.of(channels), features[0], max(one.highest for one in features)
     assert trained.level
-    if not trained.relative and bool(own.floor) == bool(trained.floor):
-        same_top = highest / _SAME_TOP <= own.top <= highest * _SAME_TOP
-        if trained.level.holds(own.level, _PLACES_DIFFER if same_top else _NEAR_LEVEL):
+    factor = trained.level.median / own.level
+    if trained.relative or bool(own.floor) != bool(trained.floor):
+        return factor, trained.floor - own.floor * factor
+    same_top = highest / _SAME_TOP <= own.top <= highest * _SAME_TOP
+    if trained.level.holds(own.level, _PLACES_DIFFER if same_top else _NEAR_LEVEL):
+        return 1.0, 0.0
+    seen = trained.lowest <= channels[0].quantiles[2] and channels[0].quantiles[-3] <= highest
+    if seen and trained.contrast and own.contrast < trained.contrast.low / _LIKE_CONTRAST:
+        if options.force:
             return 1.0, 0.0
-        bits = _depth(highest) / _depth(own.top)
-        if not own.floor and trained.level.holds(own.level * bits, _SAME_LEVEL):
-            factor = bits
-        else:
-            factor = trained.level.median / own.level
-        seen = trained.lowest <= channels[0].quantiles[2] and channels[0].quantiles[-3] <= highest
-        if seen and trained.contrast and own.contrast < trained.contrast.low / _LIKE_CONTRAST:
-            if options.force:
-                return 1.0, 0.0
-            raise InputError(
-                f"{source} has a mean {_title(group)} of {own.level:.3g}, where the training clouds have "
-                f"{trained.level}. It may be another scale, or one material throughout. Give the factor, "
-                f"or 1 to keep the values, with {options.named_scale(group[0])}."
-            )
-    else:
-        factor = trained.level.median / own.level
+        raise InputError(
+            f"{source} has a mean {_title(group)} of {own.level:.3g}, where the training clouds have "
+            f"{trained.level}. It may be another scale, or one material throughout. Give the factor, "
+            f"or 1 to keep the values, with {options.named_scale(group[0])}."
+        )
+    bits = _depth(highest) / _depth(own.top)
+    top_fits = not trained.top or trained.top.holds(own.top * bits, _SAME_LEVEL)
+    if top_fits and trained.level.holds(own.level * bits, _SAME_LEVEL) and not own.floor:
+        return bits, 0.0
     return factor, trained.floor - own.floor * factor
 
 

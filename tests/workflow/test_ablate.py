@@ -69,8 +69,9 @@ def test_rows_that_do_not_apply_are_left_out(folder):
 
 
 def test_fine_tuning_is_refused(folder):
+    run = Path(__file__).parents[1] / "stored/format-1/run"
     with pytest.raises(InputError, match=r"Remove train\.init_from"):
-        plan_studies(settings(folder, train={"init_from": Path(__file__).parents[1] / "stored/format-1/run"}))
+        plan_studies(settings(folder, train={"init_from": run}, voxelize={"levels": 1}))
 
 
 def test_each_preset_gets_its_table_of_accuracies(tmp_path):
