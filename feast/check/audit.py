@@ -119,7 +119,7 @@ def camera_coverage(audits: Sequence[FrameAudit]) -> dict[str, Any]:
 def data_warnings(plan: Plan, audits: Sequence[FrameAudit], summary: dict[str, Any]) -> Iterator[str]:
     if plan.missing:
         yield f"the data lacks {', '.join(plan.missing)}."
-    yield from plan.notes
+    yield from plan.warnings
     for name, split in summary["splits"].items():
         where = name if len(split["frames_read"]) == split["frames"] else f"the sample of {name}"
         if split["classes_missing"]:

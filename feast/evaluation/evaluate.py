@@ -97,7 +97,7 @@ def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
             "benchmark": bool(dataset.published or dataset.folds),
             "official_splits": plan.official,
             "missing": plan.missing,
-            "frames_also_trained_on": len(set(plan.splits["train"]) & set(plan.splits["val"])),
+            "frames_also_trained_on": len(plan.leaked),
             "scores_empty_classes": dataset.scores_empty_classes,
         },
         "published": [asdict(published) for published in dataset.published] if plan.official else [],

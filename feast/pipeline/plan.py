@@ -1,7 +1,7 @@
 """Everything that one config asks for, by key. Jobs read a plan and nothing else."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -57,6 +57,24 @@ class Plan:
     @property
     def run_folder(self) -> Path:
         return self.config.results.root / f"{self.config.preset}-{self.run_key}"
+
+    @cached_property
+    def leaked(self) -> list[str]:
+        """The held-out frames that are trained on too. A scene counts under any ID, if its files do."""
+        frames = {frame.id: frame for shard in self.shards for frame in shard.frames}
+        is_scene = self.dataset.task == "scenes"
+        contents = {one: tuple(frame.digests.values()) if is_scene else one for one, frame in frames.items()}
+        trained = {contents[one] for one in self.splits["train"]}
+        return [
+            one for one in (*self.splits["val"], *self.splits.get("test", ())) if contents[one] in trained
+        ]
+
+    @property
+    def warnings(self) -> list[str]:
+        if not self.leaked:
+            return list(self.notes)
+        leak = f"{len(self.leaked):,} of the held-out frames are in train too, such as {self.leaked[0]}"
+        return [*self.notes, f"{leak}, which flatters the scores."]
 
     def stage_key(self, stage: str) -> str:
         return _stage_key(self.shards, stage)
@@ -191,15 +209,6 @@ def _check_start(start: Path, config: Config) -> None:
             )
 
 
-def _overlap(ids: dict[str, list[str]]) -> Iterator[str]:
-    for split in ("val", "test"):
-        if both := set(ids.get("train", ())) & set(ids.get(split, ())):
-            yield (
-                f"{len(both):,} of the {split} frames are in train too, such as {min(both)}, which flatters "
-                "the scores."
-            )
-
-
 def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
     ids = {split: [frame.id for frame in members] for split, members in survey.splits.items()}
     frames = (frame for members in survey.splits.values() for frame in members)
@@ -208,7 +217,7 @@ def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
         frames, config.cache.frames_per_shard, config.source.identity, config.stage_settings, views
     )
     found = {name: getattr(survey, name) for name in ("official", "missing", "fingerprint")}
-    return found | {"splits": ids, "shards": shards, "notes": [*survey.notes, *_overlap(ids)]}
+    return found | {"splits": ids, "shards": shards, "notes": list(survey.notes)}
 
 
 def _stage_key(shards: list[Shard], stage: str) -> str:

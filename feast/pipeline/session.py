@@ -64,7 +64,7 @@ class Session:
         self._surveys = Surveys()
         configs = [] if workflow.remote_exec else resolve_configs(self._written)
         plans = [make_plan(config, self._surveys) for config in configs]
-        for note in dict.fromkeys(note for plan in plans for note in plan.notes):
+        for note in dict.fromkeys(note for plan in plans for note in plan.warnings):
             _log.warning("%s", note)
         self._runs = [(plan, self._adopt(plan_steps(plan))) for plan in plans]
         self._steps = [step for _, steps in self._runs for step in steps]

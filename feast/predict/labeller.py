@@ -27,6 +27,7 @@ from preprocess.intake.conversion import Conversion, conversion_for, to_capture,
 from preprocess.intake.features import by_feature
 from preprocess.intake.fingerprint import Profile, profile_of
 from preprocess.intake.options import Options, Unit, Up
+from preprocess.intake.values import groups_of, title_of
 from preprocess.progress import progress
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
@@ -156,7 +157,7 @@ class Labeller:
     def _report(self, source: Path, conversion: Conversion, photos: Sequence[Photo]) -> None:
         if self.config.uses_camera and not photos:
             _log.warning("%s has no camera image: it is labelled from its points alone.", source)
-        if filled := [name for name in conversion.absent if name not in NORMAL]:
+        if filled := [title_of(group) for group in groups_of(conversion.absent) if group != NORMAL]:
             _log.warning(
                 "%s has no %s, or only a constant: it is labelled without.", source, ", ".join(filled)
             )

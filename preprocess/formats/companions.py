@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from functools import cache
 from pathlib import Path, PurePath
 
 from preprocess.cache.inventory import names_in
@@ -37,8 +38,8 @@ class _Listing:
                 self.images[stem if stem in stems else stem.rpartition(".")[0]].append(folder / name)
 
     def first(self, *names: str) -> Path | None:
-        found = (self._names[name.lower()] for name in names if name.lower() in self._names)
-        return next((self._folder / name for name in found), None)
+        found = next(filter(None, map(self._names.get, map(str.lower, names))), None)
+        return self._folder / found if found else None
 
 
 class Tree:
@@ -46,8 +47,13 @@ class Tree:
 
     def __init__(self, root: Path | None = None, names: Callable[[Path], Collection[str]] = names_in) -> None:
         """A calibration is looked for from its image's folder up to the root."""
-        self._root, self._names = root, names
-        self._listings: dict[Path, _Listing] = {}
+        self._root = root
+        self._in = cache(lambda folder: _Listing(folder, names(folder)))
+        self._label_places = cache(
+            lambda folder: [
+                self._in(one) for one in (folder, folder / _LABEL_FOLDER, folder.parent / _LABEL_FOLDER)
+            ]
+        )
 
     def clouds(self, folder: Path) -> list[Path]:
         return self._in(folder).clouds
@@ -64,9 +70,9 @@ class Tree:
         """Beside the cloud, or in a folder `labels` beside the cloud's."""
         stem = cloud_stem(cloud.name)
         names = [start + ending for start in (stem, cloud.name) for ending in LABEL_ENDINGS]
-        apart = (self._in(above / _LABEL_FOLDER) for above in (cloud.parent, cloud.parent.parent))
+        beside, *apart = self._label_places(cloud.parent)
         found = (listing.first(*names, f"{stem}.txt", f"{stem}.npy") for listing in apart)
-        return self._in(cloud.parent).first(*names) or next(filter(None, found), None)
+        return beside.first(*names) or next(filter(None, found), None)
 
     def cameras(self, cloud: Path) -> list[tuple[Path, Path]]:
         """Each image and its calibration."""
@@ -97,11 +103,6 @@ class Tree:
             if folder.is_relative_to(root) and (found := self._in(folder).first(*names)):
                 return found
         raise InputError(f"{image} has no calibration. Write {image.stem}.yaml beside it, or use no camera.")
-
-    def _in(self, folder: Path) -> _Listing:
-        if folder not in self._listings:
-            self._listings[folder] = _Listing(folder, self._names(folder))
-        return self._listings[folder]
 
 
 def _kitti_places(folder: Path, stem: str) -> Iterator[tuple[Path, list[Path]]]:

@@ -13,7 +13,7 @@ from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
 from preprocess.intake.options import Options
 from preprocess.intake.span import Span
-from preprocess.intake.values import BRIGHTNESSES, Brightness, Group, Values, groups_of
+from preprocess.intake.values import BRIGHTNESSES, Brightness, Group, Values, groups_of, title_of
 
 _DEPTHS = (1, 100, *(2**bits - 1 for bits in range(8, 17)))
 _COLOUR_DEPTHS = (1, 255, 4095, 65535)
@@ -172,7 +172,7 @@ def _matched(
         if options.force:
             return 1.0, 0.0
         raise InputError(
-            f"{source} has a mean {_title(group)} of {own.level:.3g}, where the training clouds have "
+            f"{source} has a mean {title_of(group)} of {own.level:.3g}, where the training clouds have "
             f"{trained.level}. It may be another scale, or one material throughout. Give the factor, "
             f"or 1 to keep the values, with {options.named_scale(group[0])}."
         )
@@ -190,11 +190,7 @@ def _check_range(
     far = trained.level and not trained.level.holds(Brightness.of(channels).level, _FAR_LEVEL)
     if far or low < least or high > greatest:
         raise InputError(
-            f"{source}: {_title(group)} is mostly {low:.4g} to {high:.4g}, but {trained.lowest:.4g} to "
+            f"{source}: {title_of(group)} is mostly {low:.4g} to {high:.4g}, but {trained.lowest:.4g} to "
             f"{trained.highest:.4g} in training. Convert it with {options.named_scale(group[0])}, or go on "
             f"with {options.named('force')}."
         )
-
-
-def _title(group: Group) -> str:
-    return "colour" if group == COLOUR else group[0]

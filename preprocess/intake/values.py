@@ -52,6 +52,10 @@ def groups_of(names: Iterable[str]) -> list[Group]:
     return list(dict.fromkeys(next((one for one in shared if name in one), (name,)) for name in names))
 
 
+def title_of(group: Group) -> str:
+    return "colour" if group == COLOUR else "normal" if group == NORMAL else group[0]
+
+
 def measure_values(values: Array, sampled: Array) -> Values | None:
     """`sampled` are enough of the `values` for their quantiles. None if they are all NaN."""
     if not len(finite := np.sort(sampled[np.isfinite(sampled)]).astype(np.float64)):

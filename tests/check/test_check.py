@@ -44,7 +44,15 @@ def test_counts_worked_on_paper_without_a_cache(folder, capsys):
     alone = plan_of(settings(folder, dataset={"splits": {"train": ["08/000000"], "val": ["08/000000"]}}))
     check(alone, folder / "check", as_json=False)
     text = capsys.readouterr().out
-    assert "33.3% of the points lie in an image" in text and "1 of the val frames are in train too" in text
+    assert (
+        "33.3% of the points lie in an image" in text and "1 of the held-out frames are in train too" in text
+    )
+
+
+def test_a_copy_of_a_training_scan_is_named(folder):
+    assert not plan_of(settings(folder)).warnings
+    write_frame(folder / "raw", "08/000001", *street(0))
+    assert "in train too, such as 08/000001" in plan_of(settings(folder)).warnings[0]
 
 
 def test_the_estimate_is_near_the_real_cache(folder):

@@ -109,7 +109,7 @@ def test_one_cloud_without_colour_leaves_it_to_the_others(root):
     for number, name in enumerate(["train/a", "train/b", "train/grey", "val/c"]):
         write_las(root / f"{name}.las", tile(number), **({} if "grey" in name else rgb))
     planned = plan(root, COARSE)
-    assert planned.dataset.features == ("intensity", *COLOUR) and "grey.las: no red" in planned.notes[0]
+    assert planned.dataset.features == ("intensity", *COLOUR) and "grey.las: no colour" in planned.notes[0]
     np.testing.assert_allclose(ingested(planned, "train/grey").features[:, 1:], 0.5, atol=0.02)
 
 

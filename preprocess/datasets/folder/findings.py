@@ -1,10 +1,10 @@
 """What a folder's contents say about its classes and features, and what they show to be wrong."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from preprocess.datasets.base import DatasetSettings
 from preprocess.datasets.folder.contents import USUAL_FEATURES, Contents
@@ -12,7 +12,7 @@ from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
 from preprocess.formats.layout import CLASS_LIST
 from preprocess.intake.cloud import ASPRS_NOISE
-from preprocess.intake.values import groups_of
+from preprocess.intake.values import groups_of, title_of
 
 ByPath = Mapping[Path, Contents]
 
@@ -94,12 +94,15 @@ def check_features(training: ByPath, names: Sequence[str]) -> None:
 
 def check_copies(training: ByPath, held_out: ByPath) -> None:
     """A cloud that the user names in both splits is not a copy."""
-    by_labels: dict[tuple[tuple[int, int], ...], list[Path]] = {}
-    for path, cloud in training.items():
-        by_labels.setdefault(tuple(cloud.ids.items()), []).append(path)
-    for path, cloud in held_out.items():
-        for other in by_labels.get(tuple(cloud.ids.items()), ()) if path not in training else ():
-            if np.allclose(cloud.moments, training[other].moments, rtol=0, atol=_SAME_PLACE):
+    by_x = sorted(training, key=lambda path: training[path].moments)
+    xs = [training[path].moments[0] for path in by_x]
+    for path in sorted(set(held_out) - set(training)):
+        cloud, x = held_out[path], held_out[path].moments[0]
+        for other in by_x[bisect_left(xs, x - _SAME_PLACE) : bisect_right(xs, x + _SAME_PLACE)]:
+            if (
+                cloud.ids == training[other].ids
+                and math.dist(cloud.moments, training[other].moments) < _SAME_PLACE
+            ):
                 raise InputError(
                     f"{path} is held out, but is a copy of the training cloud {other}, which would flatter "
                     "the scores. Remove one of them."
@@ -108,7 +111,7 @@ def check_copies(training: ByPath, held_out: ByPath) -> None:
 
 def feature_notes(clouds: ByPath, training: ByPath, names: Sequence[str]) -> Iterator[str]:
     for group in groups_of(dict.fromkeys([*names, *USUAL_FEATURES])):
-        title = ", ".join(group)
+        title = title_of(group)
         lacking = [path for path, cloud in clouds.items() if group[0] not in cloud.profile.values]
         having = [path for path, cloud in training.items() if group[0] in cloud.profile.values]
         if group[0] in names and lacking:
