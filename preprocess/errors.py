@@ -10,6 +10,10 @@ class InputError(Exception):
     """A fault that the user can mend. The message names the file or setting, and the remedy."""
 
 
+class NotACloudError(InputError):
+    """A text file without rows of points. Found in a folder, it is passed over and listed."""
+
+
 class BadShardError(InputError):
     """A shard that is missing or damaged. A job rebuilds it and goes on."""
 

@@ -1,5 +1,6 @@
-"""YAML, without PyYAML's habit of keeping only the last of two equal keys."""
+"""YAML, refusing what PyYAML would misread in silence: two equal keys, and 0010 for 8."""
 
+import re
 from typing import Any
 
 import yaml
@@ -14,6 +15,15 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.constructor.ConstructorError(None, None, fault, key.start_mark)
             seen.add(name)
         return super().construct_mapping(node, deep)
+
+    def construct_number(self, node: yaml.ScalarNode) -> int:
+        if re.fullmatch(r"0+[1-7][0-7]+", node.value):
+            fault = f"{node.value} would be read as an octal number. Quote it, or drop the zeros"
+            raise yaml.constructor.ConstructorError(None, None, fault, node.start_mark)
+        return self.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_number)
 
 
 def parse_yaml(text: bytes | str) -> Any:

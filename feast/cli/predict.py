@@ -12,7 +12,7 @@ from feast.predict.labeller import Labeller
 from feast.predict.outputs import Input, Outputs, find_inputs
 from preprocess.arrays import Array
 from preprocess.datasets.base import Photo
-from preprocess.errors import InputError
+from preprocess.errors import InputError, NotACloudError
 from preprocess.formats.photos import find_photos, read_photo
 from preprocess.formats.points import read_points
 from preprocess.intake.options import Options
@@ -39,6 +39,9 @@ def predict(run: Path, named: Sequence[Path], out: Path, request: Request, devic
         try:
             _label(labeller, one, columns, outputs, request)
         except Exception as error:  # whatever a library makes of a bad file
+            if isinstance(error, NotACloudError) and one.path not in named:
+                print(f"{one.path} holds no rows of points, and is passed over.", file=sys.stderr)
+                continue
             known = isinstance(error, InputError) and str(one.path) in str(error)
             failures.append(str(error) if known else f"{one.path}: {_described(error)}")
             if len(inputs) > 1:

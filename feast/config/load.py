@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from feast.config.fingerprint import read_fingerprint
 from feast.config.schema import Config
 from preprocess.errors import InputError
 from preprocess.settings import Settings
@@ -146,6 +147,10 @@ def _shape_of(run: Path, preset: Config) -> dict[str, Any]:
     if start.source.task != preset.source.task:
         return {"model": start.model.model_dump(mode="json", include=_SHAPE_FOR_ANY_TASK)}
     sections = start.model_dump(mode="json", include={"voxelize", "neighbors"})
+    if preset.dataset.name == "folder":
+        features = read_fingerprint(run, start).features
+        means = {name: features[name].mean for name in ("intensity", "nir") if name in features}
+        sections["dataset"] = {"levels": {name: mean for name, mean in means.items() if mean > 0}}
     return sections | {"model": start.model.model_dump(mode="json", exclude=_NOT_INHERITED)}
 
 

@@ -53,6 +53,8 @@ class FeastSettings(Settings):
     """How a coarser voxel sums up its children. `max` keeps thin things, such as kerbs, from fading."""
     position: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
     """The coordinates that each point reads. With few scenes, fewer leave less to learn by heart."""
+    relative_intensity: bool = False
+    """Divide each frame's intensity by its mean, so that no sensor's gain changes a label."""
     image_encoder: str | None = None
     """A timm model's name, or a folder with its config.json and model.safetensors. Unset: the size's."""
     pretrained: bool = True

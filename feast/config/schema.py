@@ -69,6 +69,10 @@ class Config(Settings):
         return isinstance(self.model, FeastSettings) and self.model.camera
 
     @property
+    def relative_intensity(self) -> bool:
+        return isinstance(self.model, FeastSettings) and self.model.relative_intensity
+
+    @property
     def views(self) -> int:
         return self.augment.views if self.augment.enabled and isinstance(self.model, FeastSettings) else 1
 

@@ -83,7 +83,7 @@ class AugmentSettings(Settings):
     drop_normals: Fraction = 0.0
     """Chance of zeroing the normals."""
     drop_features: Fraction = 0.0
-    """Chance that a sample's intensity is its frame's mean at every point, and likewise its colour and its
+    """Chance that a sample's intensity is its mean at every point, and likewise its colour and its
     `nir`, so that the model also learns to do without each."""
     drop_images: Fraction = 0.0
     """Chance that a sample comes without its images, so that the model also learns to do without them."""

@@ -11,7 +11,6 @@ from preprocess.arrays import Float32, Float64
 from preprocess.datasets.base import COLOUR, NORMAL
 from preprocess.geometry.views import turn_about_z
 from preprocess.intake.values import BRIGHTNESSES
-from preprocess.stages.ingest import INGEST
 
 _JITTER_LIMIT = 4  # standard deviations
 _DROPPED_SHARE = 0.2
@@ -79,7 +78,7 @@ def disturb_features(scene: Scene, settings: AugmentSettings, random: np.random.
     for names in BRIGHTNESSES if settings.drop_features else ():
         if random.random() < settings.drop_features:
             for column in scene.columns(names):  # as `predict` fills a feature that a cloud lacks
-                _, features[:, column], _ = scene.frames[0].facts(INGEST)["features"][column]
+                features[:, column] = features[:, column].mean()
     return replace(scene, features=features)
 
 

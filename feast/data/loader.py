@@ -14,7 +14,6 @@ from feast.config.schema import Config
 from feast.data.batch import Batch, Pinnable
 from feast.data.pasting import Bank, cut_objects, scans_to_cut
 from feast.data.samplers import AnyBatch, Pass, make_sampler
-from feast.data.scene import Scene
 from feast.signals import STOP_SIGNALS
 from preprocess.arrays import Array
 from preprocess.errors import InputError
@@ -70,7 +69,7 @@ class TrainingBatches:
         frames = map(
             self.store.frame, scans_to_cut(self.frame_ids) if settings.enabled and settings.paste else ()
         )
-        return cut_objects((Scene.of(frame, self.config.source.features) for frame in frames), settings)
+        return cut_objects(map(self.sampler.whole, frames), settings)
 
 
 class EvaluationPasses:

@@ -73,8 +73,8 @@ class Sampler(ABC):
     @abstractmethod
     def _batch(self, scene: Scene, moved_by: Array, random: np.random.Generator | None) -> AnyBatch: ...
 
-    def _whole(self, frame: Frame) -> Scene:
-        return Scene.of(frame, self.config.source.features)
+    def whole(self, frame: Frame) -> Scene:
+        return Scene.of(frame, self.config.source.features, self.config.relative_intensity)
 
     def _augmented(
         self, frame: Frame, partner: Callable[[], Frame], random: np.random.Generator, objects: Bank
@@ -116,12 +116,12 @@ class VoxelSampler(Sampler):
         return tile_count(frame.load(INGEST).usable, self._tile_points(frame))
 
     def make_pass(self, frame: Frame, number: int, matrix: Array | None = None) -> Pass:
-        scene = self._whole(frame)
+        scene = self.whole(frame)
         rows, labelled = cut_tile(scene.xyz, self._tile_points(frame), number, filled=False)
         return Pass(self._evaluation_batch(scene.take(rows), matrix), labelled, rows[labelled])
 
     def _training_scene(self, frame: Frame, random: np.random.Generator) -> Scene:
-        scene, settings = self._whole(frame), self.config.augment
+        scene, settings = self.whole(frame), self.config.augment
         share = settings.crop_share if settings.enabled else 1
         return crop(scene, min(int(np.ceil(share * len(scene))), self._most_points(scene)), random)
 
@@ -155,7 +155,7 @@ class VoxelCropSampler(VoxelSampler):
         settings = self.config.augment
 
         def prepared(frame: Frame) -> Scene:
-            scene = draw_kerb(self._whole(frame), settings, random)
+            scene = draw_kerb(self.whole(frame), settings, random)
             scene = distort(scene.transformed(draw_transform(settings, random)), settings, random)
             return crop_voxels(scene, self.edge, settings.crop_share, self.most_voxels, random)
 
@@ -164,7 +164,7 @@ class VoxelCropSampler(VoxelSampler):
         return thin_voxels(scene, self.edge, self._most_points(scene), random), _IDENTITY
 
     def _training_scene(self, frame: Frame, random: np.random.Generator) -> Scene:
-        scene = crop_voxels(self._whole(frame), self.edge, 1, self.most_voxels, random)
+        scene = crop_voxels(self.whole(frame), self.edge, 1, self.most_voxels, random)
         return thin_voxels(scene, self.edge, self._most_points(scene), random)
 
 
@@ -198,7 +198,7 @@ class ScenePointSampler(_PointSampler):
 
     def make_pass(self, frame: Frame, number: int, matrix: Array | None = None) -> Pass:
         point_to_voxel = frame.load(VOXELIZE).point_to_voxel
-        scene = self._whole(frame).take(first_occurrences(point_to_voxel))
+        scene = self.whole(frame).take(first_occurrences(point_to_voxel))
         rows, labelled = cut_tile(scene.xyz, self.model.points, number)
         output_of_voxel = np.full(len(scene), -1)
         output_of_voxel[point_to_voxel[scene.rows[rows[labelled]]]] = labelled
@@ -210,7 +210,7 @@ class ScenePointSampler(_PointSampler):
     def _training_scene(self, frame: Frame, random: np.random.Generator) -> Scene:
         point_to_voxel = frame.load(VOXELIZE).point_to_voxel
         shuffled = random.permutation(len(point_to_voxel))
-        scene = self._whole(frame).take(np.sort(shuffled[first_occurrences(point_to_voxel[shuffled])]))
+        scene = self.whole(frame).take(np.sort(shuffled[first_occurrences(point_to_voxel[shuffled])]))
         return replace(crop(scene, self.model.points, random), intact=False)
 
     def _batch(self, scene: Scene, moved_by: Array, random: np.random.Generator | None) -> PointBatch:
@@ -229,15 +229,15 @@ class ObjectSampler(_PointSampler):
 
     def make_pass(self, frame: Frame, number: int, matrix: Array | None = None) -> Pass:
         sampled = frame.load(SAMPLING)
-        batch = self._evaluation_batch(replace(self._whole(frame).take(sampled.rows), intact=True), matrix)
+        batch = self._evaluation_batch(replace(self.whole(frame).take(sampled.rows), intact=True), matrix)
         outputs = np.zeros(1, np.int64) if self.task == "classification" else sampled.point_to_sample
         return Pass(batch, outputs, np.arange(len(outputs)))
 
-    def _whole(self, frame: Frame) -> Scene:
-        return _fitted(super()._whole(frame))
+    def whole(self, frame: Frame) -> Scene:
+        return _fitted(super().whole(frame))
 
     def _training_scene(self, frame: Frame, random: np.random.Generator) -> Scene:
-        scene, settings = self._whole(frame), self.config.augment
+        scene, settings = self.whole(frame), self.config.augment
         if settings.enabled and settings.farthest:
             count = min(max(settings.farthest, self.model.points), len(scene))
             scene = scene.take(np.sort(farthest_points(scene.xyz, count, int(random.integers(len(scene))))))

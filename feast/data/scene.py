@@ -7,6 +7,7 @@ import numpy as np
 
 from preprocess.arrays import Array, Bool, Float32, Int64
 from preprocess.datasets.base import NORMAL
+from preprocess.formats.columns import INTENSITY
 from preprocess.geometry.views import transformed
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
@@ -27,13 +28,15 @@ class Scene:
     intact: bool  # one whole frame, at most turned, mirrored and evenly scaled: its cached indices hold
 
     @classmethod
-    def of(cls, frame: Frame, feature_names: tuple[str, ...]) -> "Scene":
+    def of(cls, frame: Frame, feature_names: tuple[str, ...], relative_intensity: bool = False) -> "Scene":
         cloud = frame.load(INGEST)
+        features = cloud.features
+        if relative_intensity and INTENSITY in feature_names:
+            column, features = feature_names.index(INTENSITY), features.copy()
+            features[:, column] /= np.abs(features[:, column]).mean() or 1
         rows = np.arange(len(cloud.xyz))
         classes = cloud.classes[: len(rows)]
-        return cls(
-            (frame,), feature_names, np.zeros_like(rows), rows, cloud.xyz, cloud.features, classes, True
-        )
+        return cls((frame,), feature_names, np.zeros_like(rows), rows, cloud.xyz, features, classes, True)
 
     def __len__(self) -> int:
         return len(self.xyz)

@@ -10,7 +10,7 @@ from typing import Any
 
 from feast.evaluation.breakdown import ByCamera, ByDistance, WorstFrames
 from feast.evaluation.predictions import FILE_NAME, prediction_entry
-from feast.evaluation.predictor import Labelled, Predictor, augmentation_matrices
+from feast.evaluation.predictor import AS_IT_IS, Labelled, Matrices, Predictor, augmentation_matrices
 from feast.evaluation.scorer import Scorer
 from feast.pipeline.plan import Plan
 from feast.training.checkpoints import FORMAT_VERSION, load_model
@@ -34,6 +34,7 @@ def run_predictor(plan: Plan, threads: int) -> Predictor:
         plan.config,
         plan.store(),
         runtime,
+        plan.fingerprint,
     )
 
 
@@ -44,19 +45,17 @@ def own_ids(labelled: Labelled, dataset: Dataset) -> Array:
     return dataset.class_map.to_ids(labelled.frame.load(INGEST).in_file_order(labelled.predicted, IGNORED))
 
 
-def score(predictor: Predictor, frame_ids: Sequence[str], *, augmented: bool = False) -> Scorer:
+def score(predictor: Predictor, frame_ids: Sequence[str], *, matrices: Matrices = AS_IT_IS) -> Scorer:
     scorer = Scorer(predictor.dataset)
-    for one in predictor.label(frame_ids, augmented=augmented):
+    for one in predictor.label(frame_ids, matrices=matrices):
         scorer.add(one.truth, one.predicted, one.frame.load(INGEST).category)
     return scorer
 
 
 def evaluate_augmented(plan: Plan, threads: int) -> dict[str, Any]:
-    scores = score(run_predictor(plan, threads), plan.splits["val"], augmented=True).scores()
-    return scores | {
-        "passes": len(augmentation_matrices(plan.config.augment)),
-        "format_version": FORMAT_VERSION,
-    }
+    matrices = augmentation_matrices(plan.config.augment)
+    scores = score(run_predictor(plan, threads), plan.splits["val"], matrices=matrices).scores()
+    return scores | {"passes": len(matrices), "format_version": FORMAT_VERSION}
 
 
 def evaluate(plan: Plan, threads: int) -> dict[str, Any]:

@@ -14,20 +14,25 @@ from feast.config.training import AugmentSettings
 from feast.data.batch import Batch, to_device
 from feast.data.loader import EvaluationPasses, PassRequest, load
 from feast.data.samplers import AnyBatch, Pass
+from feast.evaluation.pieces import is_one_piece, pieces, room_window
 from feast.evaluation.small_parts import absorb_small_parts
 from feast.models.catalogue import Network
 from feast.training.runtime import Runtime, naming_memory
 from preprocess.arrays import Array
 from preprocess.datasets.base import IGNORED
 from preprocess.geometry.views import turn_about_z
+from preprocess.intake.fingerprint import Fingerprint
 from preprocess.progress import progress
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
+from preprocess.stages.memory import OneFrame
 from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.store import Frames
 
 _EVALUATION_MEMORY = "Lower evaluate.max_points (FEAST-Mamba) or model.points (Point Cloud Mamba)."
 _VOTES = 10
+Matrices = Sequence[Array | None]  # a pass for each, whose probabilities are summed
+AS_IT_IS: Matrices = (None,)
 _Classes = tuple[Array, Array, Array | None]
 
 
@@ -63,15 +68,23 @@ def fill_with_commonest(classes: Array) -> None:
 
 
 class Predictor:
-    def __init__(self, model: Network, config: Config, store: Frames, runtime: Runtime) -> None:
+    def __init__(
+        self,
+        model: Network,
+        config: Config,
+        store: Frames,
+        runtime: Runtime,
+        trained: Fingerprint | None = None,
+    ) -> None:
+        """With the fingerprint of the training data, a room that is wider than those goes in pieces."""
         self.model, self.config, self.store, self.runtime = model, config, store, runtime
-        self.dataset = config.source
+        self.dataset, self._window = config.source, room_window(trained)
 
     def label(
-        self, frame_ids: Sequence[str], *, augmented: bool = False, also_without_camera: bool = False
+        self, frame_ids: Sequence[str], *, matrices: Matrices = AS_IT_IS, also_without_camera: bool = False
     ) -> Iterator[Labelled]:
         """The frames in order. With several ranks, the leader calls this while the others `assist`."""
-        task = self.runtime.ranks.gather((frame_ids, augmented, also_without_camera))[0]
+        task = self.runtime.ranks.gather((frame_ids, matrices, also_without_camera))[0]
         with progress("label", len(frame_ids), "frames") as bar:
             for frame_id, classes in zip(frame_ids, self._from_all_ranks(*task), strict=True):
                 yield Labelled(self.store.frame(frame_id), *classes)
@@ -82,17 +95,18 @@ class Predictor:
         deque(self._from_all_ranks(*task), maxlen=0)
 
     def _from_all_ranks(
-        self, frame_ids: Sequence[str], augmented: bool, also_blind: bool
+        self, frame_ids: Sequence[str], matrices: Matrices, also_blind: bool
     ) -> Iterator[_Classes]:
         ranks = self.runtime.ranks
-        own = self._label_own(frame_ids[ranks.own :: ranks.count], augmented, also_blind)
+        own = self._label_own(frame_ids[ranks.own :: ranks.count], matrices, also_blind)
         for _ in range(0, len(frame_ids), ranks.count):
             yield from filter(None, ranks.gather(next(own, None)))
 
-    def _label_own(self, frame_ids: Sequence[str], augmented: bool, also_blind: bool) -> Iterator[_Classes]:
-        matrices = augmentation_matrices(self.config.augment) if augmented else [None]
+    def _label_own(
+        self, frame_ids: Sequence[str], matrices: Matrices, also_blind: bool
+    ) -> Iterator[_Classes]:
         make = EvaluationPasses(self.store, self.config)
-        counts = {frame_id: make.sampler.pass_count(self.store.frame(frame_id)) for frame_id in frame_ids}
+        counts = {frame_id: self._pass_count(make, self.store.frame(frame_id)) for frame_id in frame_ids}
         requests = (
             PassRequest(frame_id, number, matrix)
             for frame_id, count in counts.items()
@@ -101,7 +115,31 @@ class Predictor:
         passes = load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
         self.model.eval()
         for frame_id, count in counts.items():
-            yield self._combine(self.store.frame(frame_id), passes, count, len(matrices), also_blind)
+            frame = self.store.frame(frame_id)
+            if count:
+                yield self._combine(frame, passes, count, len(matrices), also_blind)
+            else:
+                yield self._in_pieces(frame, matrices, also_blind)
+
+    def _pass_count(self, make: EvaluationPasses, frame: Frame) -> int:
+        """0 for a frame that goes in pieces."""
+        return make.sampler.pass_count(frame) if not self._window or is_one_piece(frame, self._window) else 0
+
+    def _in_pieces(self, frame: Frame, matrices: Matrices, also_blind: bool) -> _Classes:
+        assert self._window
+        truth, here = frame.load(INGEST).classes, replace(self.runtime, loader_workers=0)
+        predicted, blind = np.full((2, len(truth)), IGNORED, np.int16)
+        for piece in pieces(frame, self._window, self.config.stage_settings):
+            predictor = Predictor(self.model, self.config, OneFrame(piece.frame), here)
+            _, *found = next(predictor._label_own([frame.id], matrices, also_blind))
+            for classes, own in zip((predicted, blind), found, strict=True):
+                if own is not None:
+                    classes[piece.rows[piece.own]] = piece.frame.load(INGEST).in_file_order(own, IGNORED)[
+                        piece.own
+                    ]
+        if not self.dataset.allows_no_label:
+            fill_with_commonest(predicted)
+        return truth, predicted, blind if also_blind else None
 
     @torch.no_grad()
     def _combine(

@@ -3,17 +3,17 @@
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 
+from feast.config.fingerprint import read_fingerprint
 from feast.config.load import read_run_config
 from feast.config.training import OpsSettings
-from feast.evaluation.predictor import Predictor, fill_with_commonest
+from feast.evaluation.predictor import AS_IT_IS, Matrices, Predictor, fill_with_commonest
 from feast.predict.blocks import blocks
-from feast.predict.trained import read_fingerprint
 from feast.training.checkpoints import load_model
 from feast.training.runtime import start_runtime
 from preprocess.arrays import Array, Bool, Int32
@@ -29,21 +29,13 @@ from preprocess.intake.fingerprint import Profile, profile_of
 from preprocess.intake.options import Options, Unit, Up
 from preprocess.intake.values import groups_of, title_of
 from preprocess.progress import progress
-from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
-from preprocess.stages.memory import computed_frame
+from preprocess.stages.memory import OneFrame, computed_frame
 
 _log = logging.getLogger(__name__)
 _SENSOR_REACH = 200  # metres; a block that lies farther from the sensor was not scanned from there
+_SCALES = (0.97, 1.03)
 _SWEEP_WIDTH = 70.0  # metres, at the least
-
-
-@dataclass(frozen=True)
-class _OneFrame:
-    held: Frame
-
-    def frame(self, frame_id: str) -> Frame:
-        return self.held
 
 
 class Labeller:
@@ -88,7 +80,10 @@ class Labeller:
         """
         options = Options(unit, up, sensor, scales or {}, force=force)
         return self.label_file(
-            self._as_file(np.asarray(points), fields or {}, source), options, photos, category
+            self._as_file(np.asarray(points), {} if fields is None else fields, source),
+            options,
+            photos,
+            category,
         )
 
     def label_file(
@@ -121,9 +116,11 @@ class Labeller:
         for name, value, choices in (("unit", options.unit, Unit), ("up", options.up, Up)):
             if value and value not in get_args(choices):
                 raise InputError(f"{name} is {value!r}. Choose from {', '.join(get_args(choices))}.")
+        if options.sensor is not None and (
+            np.shape(options.sensor) != (3,) or not np.isfinite(options.sensor).all()
+        ):
+            raise InputError(f"sensor is {options.sensor!r}. Give its x, y and z.")
         scales = by_feature(options.scales, self._features)
-        if unknown := set(scales) - set(self._features):
-            raise InputError(f"the run reads no {', '.join(sorted(unknown))}, so there is nothing to scale.")
         own = self.config.dataset
         return replace(
             options,
@@ -142,16 +139,19 @@ class Labeller:
     def _as_file(self, points: Array, fields: Mapping[str, Array], source: str) -> PointFile:
         names = self._features
         if points.ndim != 2 or points.shape[1] not in (3, 3 + len(names)):
-            raise InputError(
-                f"{source} has shape {points.shape}. Give [N, 3], or [N, {3 + len(names)}] for "
-                f"{', '.join(['x', 'y', 'z', *names])}."
-            )
+            wider = f", or [N, {3 + len(names)}] for {', '.join(['x', 'y', 'z', *names])}" if names else ""
+            raise InputError(f"{source} has shape {points.shape}. Give [N, 3]{wider}.")
+        if not isinstance(fields, Mapping):
+            raise InputError("Give the fields by name, as {'intensity': values}.")
         named = dict(zip(names, points[:, 3:].T, strict=False))
         for name, values in zip(canonical_names(list(fields), Path(source)), fields.values(), strict=True):
             if (shape := np.shape(values)) == (len(points),):
                 named[name] = np.asarray(values)
-            elif name in names:
-                raise InputError(f"{source}: {name} has shape {shape}, but there are {len(points)} points.")
+            elif name in names or (shape == (len(points), 3) and len(names) >= 3):
+                raise InputError(
+                    f"{source}: {name} has shape {shape}. Give each field as {len(points)} values, and "
+                    "colour as `red`, `green` and `blue`."
+                )
         return array_file(points[:, :3], named, source)
 
     def _report(self, source: Path, conversion: Conversion, photos: Sequence[Photo]) -> None:
@@ -174,7 +174,7 @@ class Labeller:
         if conversion.kind == "object":
             yield cloud.rows, np.ones(len(cloud.rows), bool), conversion
             return
-        widths = self.fingerprint.geometry.get("extent")
+        widths = self.fingerprint.geometry.get("width")
         width = max(widths.high if widths else 0, _SWEEP_WIDTH)
         is_map = bool(widths or conversion.estimated) and profile.is_wider_than_a_sweep(width)
         widest = CELL_LIMIT * self.config.voxelize.size / 4
@@ -189,12 +189,24 @@ class Labeller:
         gaps = (np.abs(values - at).min() for values, at in zip(xyz.T, conversion.sensor, strict=True))
         return not xyz.any() or max(gaps) > _SENSOR_REACH
 
+    def _passes(self, conversion: Conversion) -> Matrices:
+        """An estimated sensor shifts the voxel grid, which costs or gains a point or two of accuracy.
+
+        Three slightly different scales even that out. A run whose own scans were all shifted was evaluated
+        without them, and labels alike.
+        """
+        augment, shifted = self.config.augment, conversion.estimated and any(conversion.sensor[:2])
+        learnt = augment.enabled and augment.scale[0] <= min(_SCALES) and max(_SCALES) <= augment.scale[1]
+        if shifted and learnt and "sensor_height" in self.fingerprint.geometry:
+            return [None, *(scale * np.eye(3) for scale in _SCALES)]
+        return AS_IT_IS
+
     def _label_block(
         self, cloud: MetricCloud, rows: Int32, conversion: Conversion, photos: Sequence[Photo], category: int
     ) -> Array:
         source, capture = str(cloud.path), to_capture(cloud, rows, conversion, self._features, photos)
         frame = computed_frame(source, replace(capture, category=category), self.config.stage_settings)
-        predictor = Predictor(self._model, self.config, _OneFrame(frame), self._runtime)
-        (labelled,) = predictor.label([source])
+        predictor = Predictor(self._model, self.config, OneFrame(frame), self._runtime, self.fingerprint)
+        (labelled,) = predictor.label([source], matrices=self._passes(conversion))
         predicted = np.broadcast_to(labelled.predicted, len(rows))
         return frame.load(INGEST).in_file_order(predicted, IGNORED)

@@ -1,6 +1,7 @@
 """Where predict's outputs go, and which existing files it may replace."""
 
 import json
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,6 +13,8 @@ from preprocess.errors import InputError
 from preprocess.files import whole_file
 from preprocess.formats.companions import Tree
 from preprocess.formats.layout import PREDICTED, cloud_folders, cloud_stem
+
+_log = logging.getLogger(__name__)
 
 
 class Input(NamedTuple):
@@ -33,7 +36,10 @@ def find_inputs(named: Sequence[Path], out: Path, *, as_npy: bool) -> list[Input
             inputs.append(Input(path, below, shared))
             continue
         tree = Tree(path.absolute())
-        clouds = [cloud for folder in cloud_folders(path, out) for cloud in tree.clouds(folder)]
+        folders = list(cloud_folders(path, out))
+        clouds = [cloud for folder in folders for cloud in tree.clouds(folder)]
+        for stray in tree.strays(folders):
+            _log.warning("%s is not of a kind that we read, and is passed over.", stray)
         if not clouds:
             raise InputError(f"{path} holds no point files. Name the files, or a folder that holds them.")
         inputs += [Input(cloud, below / cloud.parent.relative_to(path), tree) for cloud in clouds]
@@ -45,6 +51,8 @@ class Outputs:
 
     def __init__(self, folder: Path, inputs: Sequence[Input]) -> None:
         self._folder, self._inputs = folder, {one.path.resolve() for one in inputs}
+        if folder.is_file():
+            raise InputError(f"{folder} is a file. Name a folder for --out.")
         self._claimed: dict[Path, Path] = {}
         self._written: set[tuple[str, int]] = set()  # names and modification times
         if (folder / PREDICTED).exists():

@@ -14,6 +14,7 @@ import torch
 import yaml
 from torch.utils.tensorboard import SummaryWriter
 
+from feast.config.fingerprint import FORMAT_VERSION
 from feast.data.loader import Drawn, TrainingBatches, load
 from feast.data.samplers import AnyBatch
 from feast.evaluation.evaluate import score
@@ -21,9 +22,9 @@ from feast.evaluation.predictor import Predictor
 from feast.models.blueprint import Blueprint
 from feast.models.catalogue import Network, build_network
 from feast.pipeline.plan import Plan
-from feast.predict.trained import FORMAT_VERSION, training_fingerprint
 from feast.training import checkpoints
 from feast.training.fine_tuning import start_from
+from feast.training.fingerprint import training_fingerprint
 from feast.training.interruption import StoppedError, StopRequest, stop_requests
 from feast.training.norms import NormWarmup
 from feast.training.optimiser import IMAGE_BACKBONE, learning_rate, make_optimiser
@@ -202,7 +203,8 @@ class Trainer:
         record = {name: total / steps for name, total in state.epoch_sums.items()}
         validating = epoch % self.settings.validate_every == 0 or state.step == self.schedule.steps
         if validating:
-            predictor = Predictor(self.model, self.plan.config, self.plan.store(), self.runtime)
+            plan = self.plan
+            predictor = Predictor(self.model, plan.config, plan.store(), self.runtime, plan.fingerprint)
             self.runtime.ranks.copy_from_leader(self.model.buffers())
             if not self.runtime.ranks.leads:
                 return predictor.assist()

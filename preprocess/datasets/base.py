@@ -75,6 +75,8 @@ class DatasetSettings(Settings):
     """For `folder`: the axis that points up. Unset: z, unless the clouds look otherwise."""
     scales: Mapping[str, PositiveFloat] = {}
     """For `folder`: factors for features, as `{intensity: 1}`, in place of those found from their values."""
+    levels: Mapping[str, PositiveFloat] = {}
+    """For `folder`: the mean `intensity` or `nir` to bring the clouds to. `train.init_from` sets it."""
     columns: Annotated[tuple[str, ...], _WORDS] | None = None
     """For `folder`: the columns of files that name none, as `x y z intensity label`. Unset: guessed."""
     force: bool = False
@@ -82,7 +84,16 @@ class DatasetSettings(Settings):
 
     @property
     def options(self) -> Options:
-        return Options(self.unit, self.up, None, self.scales, self.columns, self.force, in_config=True)
+        return Options(
+            self.unit,
+            self.up,
+            None,
+            self.scales,
+            self.columns,
+            self.force,
+            levels=self.levels,
+            in_config=True,
+        )
 
     @model_validator(mode="after")
     def _folder_keys(self) -> Self:

@@ -1,18 +1,20 @@
 """Which files are clouds, and which labels, images and calibrations go with each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache
 from pathlib import Path, PurePath
 
 from preprocess.cache.inventory import names_in
 from preprocess.errors import InputError
-from preprocess.formats.layout import LABEL_ENDINGS, cloud_stem, is_cloud, split_of
+from preprocess.formats.layout import LABEL_ENDINGS, PROJECTION, cloud_stem, is_cloud, split_of
 from preprocess.formats.pointcept import COMPANIONS, COORDINATES
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 CALIBRATION_SUFFIXES = (".yaml", ".yml", ".json")
 _LABEL_FOLDER = "labels"
+_PROSE = (".txt", ".md", ".html", ".pdf", ".py", ".log", ".log.all")
+_NO_DATA = (*IMAGE_SUFFIXES, *CALIBRATION_SUFFIXES, *_PROSE, ".lax", PROJECTION)
 _RAW_CALIBRATION = ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt")
 
 
@@ -36,6 +38,10 @@ class _Listing:
             if lower.endswith(IMAGE_SUFFIXES):
                 stem = PurePath(lower).stem
                 self.images[stem if stem in stems else stem.rpartition(".")[0]].append(folder / name)
+
+    def files(self) -> Iterator[tuple[str, Path]]:
+        """With their names in lower case."""
+        return ((lower, self._folder / name) for lower, name in self._names.items())
 
     def first(self, *names: str) -> Path | None:
         found = next(filter(None, map(self._names.get, map(str.lower, names))), None)
@@ -63,8 +69,22 @@ class Tree:
 
     def parts(self, cloud: Path) -> list[Path]:
         """The other files that reading a cloud reads."""
-        names = COMPANIONS if cloud.name == COORDINATES else ()
+        names = COMPANIONS if cloud.name == COORDINATES else (cloud.stem + PROJECTION,)
         return [path for name in names if (path := self.file(cloud.parent, name))]
+
+    def strays(self, folders: Iterable[Path]) -> list[Path]:
+        """Files that may hold points or labels, and belong to no cloud that we can read."""
+        listings = [self._in(folder) for folder in folders]
+        known = {path for one in listings for cloud in one.clouds for path in (cloud, self.labels(cloud))}
+        return [
+            path
+            for listing in listings
+            if not listing.first(COORDINATES, "model.safetensors")
+            for name, path in listing.files()
+            if path not in known
+            and "." in name
+            and (name.endswith(LABEL_ENDINGS) or not name.endswith(_NO_DATA))
+        ]
 
     def labels(self, cloud: Path) -> Path | None:
         """Beside the cloud, or in a folder `labels` beside the cloud's."""

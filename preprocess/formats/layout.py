@@ -12,6 +12,7 @@ CLOUD_SUFFIXES = (".bin", ".ply", ".pcd", ".las", ".laz", ".e57", ".npy", *TEXT_
 KITTI_LABELS, NUSCENES_LABELS = ".label", "_lidarseg.bin"
 LABEL_ENDINGS = (KITTI_LABELS, NUSCENES_LABELS, ".labels", ".labels.txt", ".labels.npy")
 CLASS_LIST = "classes.txt"
+PROJECTION = ".prj"  # a CRS as WKT, beside the cloud
 PREDICTED = ".feast-mamba-labels.json"  # lists what predict wrote in a folder
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),

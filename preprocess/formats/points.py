@@ -1,13 +1,14 @@
 """Point files of any supported format."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from preprocess.cache.inventory import open_raw
+from preprocess.cache.inventory import open_raw, read_raw
 from preprocess.errors import InputError
 from preprocess.formats.e57 import read_e57
 from preprocess.formats.las import read_las
-from preprocess.formats.layout import CLOUD_SUFFIXES, TEXT_SUFFIXES
+from preprocess.formats.layout import CLOUD_SUFFIXES, PROJECTION, TEXT_SUFFIXES
 from preprocess.formats.npy import read_npy
 from preprocess.formats.pcd import read_pcd
 from preprocess.formats.ply import read_ply
@@ -44,4 +45,19 @@ def read_points(path: Path, columns: Sequence[str] | None = None) -> PointFile:
         raise InputError(f"{path} is larger than {_BYTE_LIMIT // 10**9} GB. Split it, or convert it to LAS.")
     if path.name == COORDINATES:
         return read_pointcept(path)
-    return _NAMED[suffix](path) if suffix in _NAMED else _MAYBE_UNNAMED[suffix](path, columns)
+    file = _NAMED[suffix](path) if suffix in _NAMED else _MAYBE_UNNAMED[suffix](path, columns)
+    return file if file.stated.crs or file.stated.horizontal_unit else _with_projection(file)
+
+
+def _with_projection(file: PointFile) -> PointFile:
+    sidecars = (file.path.with_suffix(suffix) for suffix in (PROJECTION, PROJECTION.upper()))
+    if not (path := next(filter(Path.is_file, sidecars), None)):
+        return file
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        crs = CRS.from_wkt(read_raw(path).decode("utf-8-sig", errors="replace"))
+    except CRSError:
+        raise InputError(f"{path} is not a CRS in WKT. Export it again, or remove it.") from None
+    return replace(file, stated=replace(file.stated, crs=crs))

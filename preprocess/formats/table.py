@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.errors import InputError
+from preprocess.errors import InputError, NotACloudError
 from preprocess.formats.columns import KNOWN, NAME_THEM, canonical_names, label_column, plain_name
 from preprocess.formats.coordinates import coordinate_columns, split_columns
 from preprocess.formats.point_file import LABEL, PointFile, check_count, copy_of
@@ -107,7 +107,8 @@ def _without_points(path: Path, top: Top) -> PointFile:
     counts = [int(count[1]) for line in top.above if (count := COUNT.match(line[0]))]
     header = find_header(top.above[-1 - len(counts) :], range(0), b"", path)
     if any(counts) or not (header or len(counts) == len(top.above) == 1):
-        raise InputError(f"{path} holds no rows of numbers. Export it again as UTF-8 text, or remove it.")
+        error = InputError if any(counts) and path.suffix.lower() == ".pts" else NotACloudError
+        raise error(f"{path} holds no rows of numbers. Export it again as UTF-8 text, or remove it.")
     xyz, fields, stated = split_columns(
         [(name, np.empty(0)) for name in (header.names if header else "xyz")], path
     )

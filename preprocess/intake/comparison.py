@@ -14,6 +14,10 @@ from preprocess.intake.up_axis import in_file, other_axis
 _SPARSER, _FAR_SPARSER, _HOPELESS, _FAR_DENSER = 2.0, 10.0, 32.0, 50.0
 _TALLER, _OTHER_OBJECT = 1.3, 8.0
 _WIDER_SWEEP = 2.3  # beyond the median reach; feet give 3.3
+_MORE_TILT = 3.0  # degrees
+_EARTH = 1.3e7  # metres across
+_GUESSED = "Its columns were guessed, and {} names them."
+_FOR_ALL = "A setting holds for every cloud, so if the others are right, convert or remove this one."
 
 
 def check_geometry(profile: Profile, trained: Fingerprint, options: Options, source: object) -> None:
@@ -28,6 +32,7 @@ def check_geometry(profile: Profile, trained: Fingerprint, options: Options, sou
         seen = None if options.up and "footing" not in geometry else other_axis(profile.axes, geometry)
         up = seen and in_file(seen, options.up or "z")
         faults = [
+            (_nonsense(profile, sizes), "Check which columns it has, and of what type"),
             (_like_degrees(profile, sizes), f"If they are, say so with {options.named('unit', 'degrees')}"),
             (_rounded(profile, sizes, geometry), "Export it again with 64-bit coordinates, or nearer to 0"),
             (
@@ -35,22 +40,27 @@ def check_geometry(profile: Profile, trained: Fingerprint, options: Options, sou
                 f"Give {options.named('up', up or '')}",
             ),
             *((fault, units) for fault in _other_unit(profile, sizes, geometry)),
+            (_tilted(profile, geometry), "Level it"),
             (_other_survey(profile, sizes, geometry), "Check its unit, train on clouds like it"),
         ]
     for fault, remedy in faults:
         if fault:
-            raise InputError(f"{source}: {fault}. {remedy}, or go on as it is with {options.named('force')}.")
+            notes = [_GUESSED.format(options.named("columns", "x,y,z,..."))] * profile.guessed_names
+            notes += [_FOR_ALL] * options.in_config
+            remedies = f"{remedy}, or go on as it is with {options.named('force')}."
+            raise InputError(" ".join([f"{source}: {fault}.", remedies, *notes]))
 
 
 def check_up(profiles: Mapping[Path, Profile], options: Options) -> None:
     """For training clouds, which have nothing to be compared with but ground as it usually is."""
     ups = {path: other_axis(one.axes, {}) for path, one in profiles.items() if one.sizes}
     tipped = {path: up for path, up in ups.items() if up}
-    if 2 * len(tipped) >= len(ups) > 0 and not (options.up or options.force):
-        path, up = next(iter(tipped.items()))
+    if 2 * len(tipped) >= len(ups) > 0 and not (options.up == "z" or options.force):
+        path, seen = next(iter(tipped.items()))
+        up = in_file(seen, options.up or "z")
         raise InputError(
-            f"{path}: its ground seems to face {up}, not z. Give {options.named('up', up)}, or "
-            f"{options.named('up', 'z')} if z is up."
+            f"{path}: its ground seems to face {up}, not {options.up or 'z'}. "
+            f"Give {options.named('up', up)}, or go on as it is with {options.named('force')}. {_FOR_ALL}"
         )
 
 
@@ -80,6 +90,21 @@ def _against(name: str, sizes: Sizes, geometry: Mapping[str, Span]) -> str:
 def _other_size(sizes: Sizes, geometry: Mapping[str, Span]) -> str | None:
     fits = "extent" not in geometry or geometry["extent"].holds(sizes.extent, _OTHER_OBJECT)
     return None if fits else _against("extent", sizes, geometry)
+
+
+def _nonsense(profile: Profile, sizes: Sizes) -> str | None:
+    longest = max(sizes.extent, profile.axes["z"].length)
+    return f"its points spread over {longest:.2g} m" if longest > _EARTH else None
+
+
+def _tilted(profile: Profile, geometry: Mapping[str, Span]) -> str | None:
+    viewpoint = profile.viewpoint
+    if not (viewpoint and viewpoint.sweep and viewpoint.tilt and "tilt" in geometry):
+        return None
+    slack = _MORE_TILT * (1 if viewpoint.found else 3)  # to one side, there may be just an embankment
+    if viewpoint.tilt > geometry["tilt"].high + slack:
+        return f"its ground is tilted by {viewpoint.tilt:.0f} degrees (the run expects {geometry['tilt']})"
+    return None
 
 
 def _like_degrees(profile: Profile, sizes: Sizes) -> str | None:

@@ -55,8 +55,10 @@ def with_own_sensor(
 ) -> Conversion:
     """For a piece of a map, or stray points, which no one sensor saw."""
     if not (sample := draw_sample(cloud.xyz, rows)):
-        return conversion.model_copy(update={"kind": "room"})  # ingest puts a sensor in a room's middle
-    return conversion.model_copy(update={"sensor": sensor_in_middle(sample, trained.geometry)})
+        return conversion.model_copy(update={"kind": "room", "estimated": False})  # ingest centres a room
+    return conversion.model_copy(
+        update={"sensor": sensor_in_middle(sample, trained.geometry), "estimated": False}
+    )
 
 
 def to_capture(

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ _log = logging.getLogger(__name__)
 _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "us-ft": 1200 / 3937, "in": 0.0254}
 # The file's axes that become x, y and z. Each is a turn, so nothing is mirrored.
 _AXES = {"z": "x y z", "y": "x -z y", "x": "-z y x", "-z": "x -y -z", "-y": "x z -y", "-x": "z y -x"}
+_EARTH_RADII, _HIGHEST_GROUND = (6.35e6, 6.39e6), 2e4  # metres
 _MOST_DISTORTION = 0.01  # a survey grid has a tenth of this; Web Mercator has it from 8 degrees north
 
 
@@ -37,6 +39,7 @@ def turn_up(up: Up) -> Float64:
 
 def in_metres(xyz: Array, stated: Stated, options: Options, source: object) -> Metric:
     """What the file states wins over `options.unit`, unless that is forced."""
+    stated = _completed(stated, xyz, options, source)
     if not (options.unit and options.force) and (own := _by_statement(xyz, stated)):
         unit = _METRES.get(options.unit or "", 0)
         if unit and not options.in_config and own.scale is not None and not math.isclose(own.scale[0], unit):
@@ -45,6 +48,33 @@ def in_metres(xyz: Array, stated: Stated, options: Options, source: object) -> M
     if not (given := _by_statement(xyz, _as_stated(options.unit or options.usual_unit or "m"))):
         raise InputError(f"{source} is not in degrees. Give its unit with {options.named('unit', 'UNIT')}.")
     return given._replace(unit_known=bool(options.unit))
+
+
+def _completed(stated: Stated, xyz: Array, options: Options, source: object) -> Stated:
+    """With the user's unit for x and y if only z has one, or as Earth-centred if the numbers show that."""
+    horizontal, vertical = _units(stated)
+    if vertical and vertical != 1 and not horizontal:
+        if not (unit := options.unit or options.usual_unit):
+            raise InputError(
+                f"{source} states the unit of z alone. "
+                f"Give that of x and y with {options.named('unit', 'UNIT')}."
+            )
+        return replace(_as_stated(unit), vertical_unit=vertical)
+    if not (horizontal or vertical or options.unit) and len(xyz):
+        middle = _middle(xyz[:: len(xyz) // 1000 + 1])
+        if _EARTH_RADII[0] < np.linalg.norm(middle) < _EARTH_RADII[1] and abs(middle[2]) > _HIGHEST_GROUND:
+            from pyproj import CRS
+
+            return Stated(CRS.from_epsg(4978))
+    return stated
+
+
+def _units(stated: Stated) -> tuple[float | None, float | None]:
+    """Metres, or radians, in the horizontal unit, and metres in the vertical one."""
+    axes = stated.crs.axis_info if stated.crs else []
+    across = (axis.unit_conversion_factor for axis in axes if axis.direction not in ("up", "down"))
+    upward = (axis.unit_conversion_factor for axis in axes if axis.direction in ("up", "down"))
+    return stated.horizontal_unit or next(across, None), stated.vertical_unit or next(upward, None)
 
 
 def _as_stated(unit: str) -> Stated:
@@ -58,17 +88,19 @@ def _as_stated(unit: str) -> Stated:
 def _by_statement(xyz: Array, stated: Stated) -> Metric | None:
     """Heights without a unit of their own have that of x and y, or metres beside degrees."""
     crs, axes = stated.crs, stated.crs.axis_info if stated.crs else []
-    across = [axis.unit_conversion_factor for axis in axes if axis.direction not in ("up", "down")]
-    upward = [axis.unit_conversion_factor for axis in axes if axis.direction in ("up", "down")]
-    horizontal = stated.horizontal_unit or next(iter(across), None)
-    vertical = stated.vertical_unit or next(iter(upward), None)
+    horizontal, vertical = _units(stated)
     sign = -1 if any(axis.direction == "down" for axis in axes) else 1
     if crs and (crs.is_geographic or crs.is_geocentric):
         return _projected(xyz, crs, sign * (vertical or 1))
     if not (horizontal := horizontal or vertical):
         return None
     scale = np.array([horizontal, horizontal, sign * (vertical or horizontal)])
-    if crs and crs.is_projected and horizontal == across[0] and _is_distorted(_middle(xyz), crs, horizontal):
+    if (
+        crs
+        and crs.is_projected
+        and horizontal == axes[0].unit_conversion_factor
+        and _is_distorted(_middle(xyz), crs, horizontal)
+    ):
         return _projected(xyz, crs, scale[2])
     return Metric(xyz if (scale == 1).all() else xyz * scale, True, scale)
 

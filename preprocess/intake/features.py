@@ -1,5 +1,6 @@
 """How a cloud's fields become the features that a network was trained on."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, median_low
@@ -18,9 +19,7 @@ from preprocess.intake.values import BRIGHTNESSES, Brightness, Group, Values, gr
 _DEPTHS = (1, 100, *(2**bits - 1 for bits in range(8, 17)))
 _COLOUR_DEPTHS = (1, 255, 4095, 65535)
 _BOUNDS: dict[Group, tuple[float, float]] = {COLOUR: (0, 1), NORMAL: (-np.inf, np.inf)}
-# Factors. One sensor's level may pass that of the training clouds a little, or more if its top is theirs.
-_NEAR_LEVEL, _PLACES_DIFFER, _FAR_LEVEL = 1.2, 1.5, 8.0
-_SAME_LEVEL, _SAME_TOP, _LIKE_CONTRAST = 1.1, 1.3, 2.0
+_SAME_LEVEL, _SAME_TOP, _PLACES_DIFFER, _LIKE_CONTRAST, _FAR_LEVEL = 1.1, 1.3, 1.5, 2.0, 8.0  # factors
 
 
 class Feature(BaseModel):
@@ -35,6 +34,7 @@ class Feature(BaseModel):
     level: Span | None = None
     top: Span | None = None
     contrast: Span | None = None
+    ceiling: float | None = None  # the greatest value of most clouds, where the sensor saturates
     relative: bool = False  # the clouds shared no scale, so every cloud is brought to this level
 
     @property
@@ -54,7 +54,10 @@ class Scale(NamedTuple):
 def by_feature(scales: Mapping[str, float], features: Collection[str]) -> dict[str, float]:
     """The user's factors, under the names of the features."""
     names = zip(scales, canonical_names(list(scales), Path("the scales")), strict=True)
-    return {name if name in features else own: scales[name] for name, own in names}
+    factors = {name if name in features else own: scales[name] for name, own in names}
+    if unknown := set(factors) - set(features):
+        raise InputError(f"the run reads no {', '.join(sorted(unknown))}, so there is nothing to scale.")
+    return factors
 
 
 def trained_features(
@@ -69,7 +72,7 @@ def trained_features(
         scaled = [_scaled(one, _own_factor(group, one, options, "a training cloud")) for one in having]
         relative = False
         if group in BRIGHTNESSES and _given_factor(group, options) is None:
-            scaled, relative = _on_one_scale(group, scaled)
+            scaled, relative = _on_one_scale(group, scaled, options.levels.get(group[0]))
         features |= {name: _feature(group, place, scaled, relative) for place, name in enumerate(group)}
     return {name: features[name] for name in names}
 
@@ -119,7 +122,9 @@ def _scaled(channels: Sequence[Values], factor: float, offset: float = 0.0) -> l
     return [values.scaled(factor, offset) for values in channels]
 
 
-def _on_one_scale(group: Group, clouds: list[list[Values]]) -> tuple[list[list[Values]], bool]:
+def _on_one_scale(
+    group: Group, clouds: list[list[Values]], wanted: float | None
+) -> tuple[list[list[Values]], bool]:
     """The clouds that set the scale, and whether each had to be brought to it by its own level."""
     measured = [(channels, Brightness.of(channels)) for channels in clouds]
     level, contrast = (
@@ -131,9 +136,11 @@ def _on_one_scale(group: Group, clouds: list[list[Values]]) -> tuple[list[list[V
     usual = [(channels, one) for channels, one in measured if one.contrast >= contrast / _LIKE_CONTRAST]
     levels, tops = Span.of(one.level for _, one in usual), Span.of(one.top for _, one in usual)
     alike = levels.high <= levels.low * _PLACES_DIFFER**2 or 0 < tops.high <= tops.low * _SAME_TOP
-    if alike and len({bool(one.floor) for _, one in usual}) == 1:
+    as_wanted = not wanted or levels.holds(wanted, _SAME_LEVEL)
+    if alike and as_wanted and len({bool(one.floor) for _, one in usual}) == 1:
         return [channels for channels, _ in usual], False
-    level = 2.0 ** round(np.log2(level))  # so that one more cloud seldom changes how the others are read
+    # A power of two, so that one more cloud seldom changes how the others are read
+    level = wanted or 2.0 ** round(np.log2(level))
     return [
         _scaled(channels, level / one.level, -one.floor * level / one.level) for channels, one in measured
     ], True
@@ -152,7 +159,10 @@ def _feature(group: Group, place: int, clouds: Sequence[Sequence[Values]], relat
     floors, levels, tops, contrasts = zip(*map(Brightness.of, clouds), strict=True)
     level = Span.of(float(f"{level:.6g}") for level in levels)
     spans = {"level": level, "top": Span.of(tops), "contrast": Span.of(contrasts)}
-    return feature.model_copy(update={"floor": median_low(floors), "relative": relative, **spans})
+    ceiling = median_low(values.greatest for values in own)
+    return feature.model_copy(
+        update={"floor": median_low(floors), "ceiling": ceiling, "relative": relative, **spans}
+    )
 
 
 def _matched(
@@ -164,8 +174,7 @@ def _matched(
     factor = trained.level.median / own.level
     if trained.relative or bool(own.floor) != bool(trained.floor):
         return factor, trained.floor - own.floor * factor
-    same_top = highest / _SAME_TOP <= own.top <= highest * _SAME_TOP
-    if trained.level.holds(own.level, _PLACES_DIFFER if same_top else _NEAR_LEVEL):
+    if _fits(channels, features) or (group == COLOUR and trained.level.holds(own.level, _LIKE_CONTRAST)):
         return 1.0, 0.0
     seen = trained.lowest <= channels[0].quantiles[2] and channels[0].quantiles[-3] <= highest
     if seen and trained.contrast and own.contrast < trained.contrast.low / _LIKE_CONTRAST:
@@ -177,10 +186,21 @@ def _matched(
             f"or 1 to keep the values, with {options.named_scale(group[0])}."
         )
     bits = _depth(highest) / _depth(own.top)
-    top_fits = not trained.top or trained.top.holds(own.top * bits, _SAME_LEVEL)
-    if top_fits and trained.level.holds(own.level * bits, _SAME_LEVEL) and not own.floor:
+    reaches_top = not trained.top or own.top * bits >= trained.top.low / _SAME_LEVEL
+    if reaches_top and not own.floor and _fits(_scaled(channels, bits), features):
         return bits, 0.0
     return factor, trained.floor - own.floor * factor
+
+
+def _fits(channels: Sequence[Values], features: Sequence[Feature]) -> bool:
+    """A network notices a tenth more brightness. Only the same ceiling shows that a place is just darker."""
+    own, trained = Brightness.of(channels), features[0]
+    assert trained.level
+    saturates = bool(trained.ceiling) and math.isclose(
+        channels[0].greatest, trained.ceiling or 0, rel_tol=0.01
+    )
+    near = trained.level.holds(own.level, _SAME_TOP if saturates else _SAME_LEVEL)
+    return near and own.top <= max(one.highest for one in features) * _SAME_LEVEL
 
 
 def _check_range(

@@ -24,6 +24,7 @@ class Profile(BaseModel):
     points: int
     unit_known: bool
     rounding: float
+    guessed_names: bool
     values: dict[str, Values]  # of the fields that are there and are not blank
     given_sensor: Point | None
     # A cloud of very few points has none of the rest.
@@ -35,7 +36,7 @@ class Profile(BaseModel):
     def is_wider_than_a_sweep(self, width: float) -> bool:
         if self.given_sensor or not (self.viewpoint and self.sizes):
             return False
-        return not self.viewpoint.sweep and self.sizes.extent > 1.5 * width
+        return not self.viewpoint.sweep and self.sizes.width > 1.5 * width
 
 
 class Fingerprint(BaseModel):
@@ -52,6 +53,7 @@ def profile_of(cloud: MetricCloud, names: Iterable[str], kind: Kind) -> Profile:
         points=len(cloud.rows),
         unit_known=cloud.unit_known,
         rounding=cloud.rounding,
+        guessed_names=cloud.file.guessed_names and bool(cloud.file.fields),
         values=_field_values(cloud, names),
         given_sensor=None if cloud.given_sensor is None else tuple(cloud.given_sensor.tolist()),
     )

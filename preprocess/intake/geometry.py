@@ -12,7 +12,8 @@ _PLAIN_FOOTING = 0.25  # with more, and z the thinnest axis, no other axis can b
 
 class Sizes(NamedTuple):
     spacing: float  # between neighbouring points
-    extent: float  # along the longer of x and y
+    extent: float  # along the longer of x and y, of the bulk of the points
+    width: float  # and of all but the outermost
     reach: float  # median distance from the middle, seen from above
     relief: float  # how high the taller things stand above their surroundings
     ground: float  # z of the lowest surfaces
@@ -35,6 +36,7 @@ def measure_geometry(sample: Sample) -> tuple[Sizes, dict[str, Axis]]:
     sizes = Sizes(
         spacing=float(np.median(sample.planes.spreads) * np.sqrt(sample.share)),
         extent=max(lengths[:2]),
+        width=float(np.ptp(np.quantile(sample.xyz[:, :2], [0.005, 0.995], axis=0), axis=0).max()),
         reach=float(np.median(np.hypot(*sample.xyz[:, :2].T))),
         relief=float(np.quantile(column.above_lowest, 0.95)),
         ground=float(sample.middle[2] + (np.median(lowest) if len(lowest) else 0)),

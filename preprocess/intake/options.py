@@ -17,6 +17,7 @@ class Options:
     columns: tuple[str, ...] | None = None  # of files that name none
     force: bool = False
     usual_unit: Unit | None = None  # of the run's own clouds: assumed like metres, and doubted like them
+    levels: Mapping[str, float] = field(default_factory=dict)  # the means to give training clouds
     in_config: bool = False  # whether they are set under `dataset`, and not on the command line
 
     def named(self, option: str, value: str = "") -> str:

@@ -35,6 +35,7 @@ class Claim(NamedTuple):
 class Viewpoint(NamedTuple):
     falloff: float  # about the likeliest place
     sweep: bool  # whether the cloud was seen from one place
+    tilt: float | None  # of the ground, in degrees, if there is enough of it
     claim: Claim | None
     foot: Point  # on the ground at the centre
     found: bool  # whether that is below the sensor: not if a sweep lacks ground, or does not surround it
@@ -65,7 +66,9 @@ def find_viewpoint(sample: Sample, stated: Float64 | None) -> Viewpoint:
             break
     ground = _ground(sample, centre)
     found = not sweep or (surrounded and ground.share >= _LEAST_GROUND)
-    return Viewpoint(most, sweep, claim, _point([*centre + sample.middle[:2], ground.z]), found)
+    return Viewpoint(
+        most, sweep, _tilt(sample), claim, _point([*centre + sample.middle[:2], ground.z]), found
+    )
 
 
 def sensor_spans(viewpoints: Sequence[Viewpoint]) -> dict[str, Span]:
@@ -75,6 +78,7 @@ def sensor_spans(viewpoints: Sequence[Viewpoint]) -> dict[str, Span]:
         "falloff": [one.falloff for one in viewpoints],
         "off_centre": [one.off_centre for one in claims],
     }
+    figures["tilt"] = [one.tilt for one in viewpoints if one.tilt is not None]
     if heights := [one.height for one in claims if one.height is not None]:
         middle = Span.of(heights).median
         usual = [height for height in heights if abs(height - middle) < _OTHER_MOUNT]
@@ -150,6 +154,18 @@ class _Falloff:
         spread = np.maximum(np.linalg.norm(distances, axis=1), 1e-12)
         power = distances @ self._spacing / spread**2
         return power * spread / max(float(np.linalg.norm(self._spacing)), 1e-12), power
+
+
+def _tilt(sample: Sample) -> float | None:
+    """Of the direction near z that most surfaces face."""
+    normals, up = sample.planes.normals, np.array([0.0, 0, 1])
+    for degrees in (45, 30, 15, 8, 5):
+        cosines = normals @ up
+        if (near := np.abs(cosines) > np.cos(np.radians(degrees))).mean() < 2 * _LEAST_GROUND:
+            return None
+        up = np.sign(cosines[near]) @ normals[near]
+        up /= np.linalg.norm(up)
+    return float(np.degrees(np.arccos(min(up[2], 1))))
 
 
 def _ground(sample: Sample, place: Float64) -> _Ground:

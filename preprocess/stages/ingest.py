@@ -19,7 +19,7 @@ from preprocess.images import decode_depth, decode_image, quick_to_decode, resiz
 from preprocess.stages.base import Frame, Stage
 
 _log = logging.getLogger(__name__)
-_EYE_HEIGHT = 1.5  # metres
+_EYE_HEIGHT, _GAP_BELOW_GROUND = 1.5, 5.0  # metres
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,12 @@ class Cloud:
             Camera(np.array(camera["intrinsics"]), np.array(camera["cloud_to_camera"]), tuple(camera["size"]))
             for camera in self.entry.facts["cameras"]
         ]
+
+    @property
+    def photos(self) -> tuple[Photo, ...]:
+        """Without their depth."""
+        files = (self.entry.read("image_files", *one["bytes"]) for one in self.entry.facts["cameras"])
+        return tuple(Photo(camera, file.tobytes()) for camera, file in zip(self.cameras, files, strict=True))
 
     def image(self, camera: int, scale: float = 1.0) -> UInt8:
         """RGB [height, width, 3]"""
@@ -135,7 +141,11 @@ def _compute(frame: Frame, _: None) -> NewEntry:
 def _virtual_sensor(xyz: Float32) -> Float32:
     """A room's middle, at eye height. Percentiles, so that a stray point does not move it."""
     low, high = np.percentile(xyz, [0.5, 99.5], axis=0)
-    return np.array([*(low[:2] + high[:2]) / 2, low[2] + _EYE_HEIGHT], np.float32)
+    # Nor does noise that lies far below the ground, with nothing between.
+    heights = np.percentile(xyz[:, 2], np.arange(0.5, 10.5, 0.5))
+    gaps = np.flatnonzero(np.diff(heights) > _GAP_BELOW_GROUND)
+    floor = heights[gaps[-1] + 1] if len(gaps) else low[2]
+    return np.array([*(low[:2] + high[:2]) / 2, floor + _EYE_HEIGHT], np.float32)
 
 
 def _stored_photos(photos: Sequence[Photo], origin: Float32) -> tuple[bytearray, list[dict[str, Any]]]:

@@ -82,7 +82,7 @@ def test_tiles_and_turns_bring_each_label_back_to_its_point(folder, model, augme
         ReadsTheAnswer(),
     )
     (labelled,) = Predictor(network, plan.config, plan.store(), start_runtime(plan.config, 1)).label(
-        ["08/000000"], augmented=augmented
+        ["08/000000"], matrices=augmentation_matrices(plan.config.augment) if augmented else [None]
     )
     np.testing.assert_array_equal(labelled.predicted, labelled.truth)
     assert max(network.sizes) <= 500 and len(network.sizes) >= (4 * 13 if augmented else 4)

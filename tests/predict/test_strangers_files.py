@@ -193,9 +193,7 @@ def test_a_map_of_many_sweeps_is_labelled_piece_by_piece(labellers):
     table = np.vstack(
         [SWEEP + np.array([130 * x + 1000, 130 * y, 5 * x, 0, 0]) for x in range(4) for y in range(4)]
     )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("feast.predict.blocks._FEW_POINTS", 1000)
-        assert (labeller.label(table[:, :4]) == table[:, 4]).mean() > 0.85
+    assert (labeller.label(table[:, :4]) == table[:, 4]).mean() > 0.85
 
 
 def test_kittis_object_frames_find_their_camera_and_can_do_without(shared_data, tmp_path, folder, caplog):

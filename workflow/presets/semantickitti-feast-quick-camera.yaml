@@ -2,7 +2,7 @@
 extends: [semantickitti-feast-quick]
 neighbors: {k: 8}
 # With few places to learn from, the encoder's deep layers only help to tell the places apart.
-model: {camera: true, image_maps: 1}
+model: {camera: true, image_maps: 1, relative_intensity: false}
 augment:
   kerb: 0  # made-up points have no pixel, which would give them away
   paste: 0

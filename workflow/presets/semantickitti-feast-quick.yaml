@@ -11,6 +11,7 @@ model:
   columns: 0.25
   pooling: max
   position: [z]
+  relative_intensity: true
 augment:
   lasermix: 0.1
   polarmix: 0.1

@@ -12,7 +12,7 @@ from preprocess.cache.keys import key_of
 from preprocess.datasets.base import COLOUR, IGNORED, NORMAL, DatasetSettings, RawFrame
 from preprocess.datasets.folder.files import paths_of
 from preprocess.datasets.folder.labels import read_ids
-from preprocess.errors import each_or_faults
+from preprocess.errors import NotACloudError, each_or_faults
 from preprocess.files import read_kept, write_text
 from preprocess.formats.columns import INTENSITY
 from preprocess.formats.point_file import LABEL
@@ -44,7 +44,7 @@ def read_cloud(paths: Mapping[str, Path], settings: DatasetSettings) -> tuple[Me
 def contents_of(
     frames: Mapping[str, RawFrame], settings: DatasetSettings, cache_root: Path
 ) -> dict[str, Contents]:
-    """By frame ID."""
+    """By frame ID, without the files that turn out to be no clouds."""
     root = settings.root
     assert root
     record = cache_root / "inventory" / f"{key_of(str(root.absolute()), READER_VERSION)}-contents.json"
@@ -58,14 +58,17 @@ def contents_of(
 
             def look_into(frame_id: str) -> None:
                 bar.update()
-                contents = _contents(*read_cloud(paths_of(frames[frame_id], root), settings), names, settings)
-                kept[keys[frame_id]] = contents.model_dump()
+                try:
+                    cloud, ids = read_cloud(paths_of(frames[frame_id], root), settings)
+                    kept[keys[frame_id]] = _contents(cloud, ids, names, settings).model_dump()
+                except NotACloudError:
+                    kept[keys[frame_id]] = None
 
             try:
                 each_or_faults(look_into, unread)
             finally:
                 write_text(record, json.dumps(kept))
-    return {frame_id: Contents.model_validate(kept[key]) for frame_id, key in keys.items()}
+    return {frame_id: Contents.model_validate(kept[key]) for frame_id, key in keys.items() if kept[key]}
 
 
 def _cloud_digests(frame: RawFrame) -> dict[str, str]:

@@ -33,13 +33,20 @@ class _Look:
     splits: dict[str, list[str]]
     missing: list[str]
     contents: dict[str, Contents]  # of the unlabelled clouds too
+    not_clouds: list[str]
 
     @classmethod
     def into(cls, files: FolderFiles, settings: DatasetSettings, cache_root: Path) -> "_Look":
         splits = FolderSplits(files, settings)
         contents = contents_of(files.frames(splits.candidates, images=False), settings, cache_root)
         labelled = {one for one, cloud in contents.items() if findings.is_labelled(cloud, settings)}
-        return cls(files, splits.among(labelled, cache_root), splits.missing, contents)
+        return cls(
+            files,
+            splits.among(labelled, cache_root),
+            splits.missing,
+            contents,
+            sorted(set(splits.candidates) - set(contents)),
+        )
 
     def ids(self, *splits: str) -> list[str]:
         """Of all splits, if none is named."""
@@ -74,7 +81,6 @@ class OwnFolder(Dataset):
             "ignore": tuple(dict.fromkeys([*settings.ignore, *(unlabelled or ())])),
             "unlabelled": findings.usually_unlabelled(settings) if unlabelled is None else unlabelled,
             "features": settings.features and tuple(map(plain_name, settings.features)),
-            "scales": by_feature(settings.scales, settings.features or ()),
             "kind": settings.kind or "room",
         }
         settings = settings.model_copy(update=given)
@@ -85,10 +91,12 @@ class OwnFolder(Dataset):
                 f"{files.root / CLASS_LIST} names the ids 0 to {last}, but no point has {last}. If its first "
                 f"line, `{listed.names[0]}`, is a title, remove it. If not, write each line as `7 car`."
             )
+        features = findings.found_features(training, settings.features)
         found = {
             "classes": settings.classes or findings.found_classes(clouds, settings),
             "unlabelled": findings.found_unlabelled(training, settings) if unlabelled is None else unlabelled,
-            "features": findings.found_features(training, settings.features),
+            "features": features,
+            "scales": by_feature(settings.scales, features),
         }
         return settings.model_copy(update=found)
 
@@ -159,18 +167,25 @@ class OwnFolder(Dataset):
 
     def _notes(self, look: _Look, fingerprint: Fingerprint) -> Iterator[str]:
         clouds, used = look.files.clouds, set(look.ids())
+        looked_into = {*look.contents, *look.not_clouds}
         unread = {
-            "not of a kind that we read, or a label file without its cloud": look.files.strays(),
-            "in no split": [path for one, path in clouds.items() if one not in look.contents],
-            "without labels": [clouds[one] for one in look.contents if one not in used],
+            "not of a kind that we read, or a label file without its cloud": look.files.tree.strays(
+                look.files.folders
+            ),
+            "in no split": [path for one, path in clouds.items() if one not in looked_into],
+            "text without rows of points": [clouds[one] for one in look.not_clouds],
+            "without a field `label`, or a file NAME.labels, that holds any": [
+                clouds[one] for one in look.contents if one not in used
+            ],
         }
         for reason, paths in unread.items():
             if paths:
                 yield f"not used, being {reason}: {findings.some(paths)}."
+        yield from findings.noise_notes(look.clouds().values())
         yield from findings.feature_notes(look.clouds(), look.clouds("train"), self.features)
         for name, feature in fingerprint.features.items():
             if feature.relative:
-                yield f"the clouds' {name} is on different scales, so each is brought to the same mean."
+                yield f"each cloud's {name} is brought to one scale, with a mean of {feature.mean:.3g}."
 
     def _image_notes(self, paths: Sequence[Mapping[str, Path]]) -> Iterator[str]:
         blind = [roles["cloud"] for roles in paths if "image0" not in roles]

@@ -8,14 +8,12 @@ from pathlib import Path
 from preprocess.cache.inventory import Inventory
 from preprocess.datasets.base import RawFrame
 from preprocess.errors import InputError
-from preprocess.formats.companions import CALIBRATION_SUFFIXES, IMAGE_SUFFIXES, Tree, calibration_files
-from preprocess.formats.layout import CLOUD_SUFFIXES, LABEL_ENDINGS, PREDICTED, cloud_folders, cloud_stem
+from preprocess.formats.companions import Tree, calibration_files
+from preprocess.formats.layout import CLOUD_SUFFIXES, PREDICTED, cloud_folders, cloud_stem
 from preprocess.formats.pointcept import COORDINATES
 
 LAYOUT = f"labelled clouds ({', '.join(CLOUD_SUFFIXES)}), loose or in train/ and val/"
 _KITTI_FOLDERS = re.compile(r"^(dataset/)?sequences/|(?<![^/])velodyne/")  # they are no part of a frame's ID
-_PROSE = (".txt", ".md", ".html", ".pdf", ".py", ".log", ".log.all")
-_NO_DATA = (*IMAGE_SUFFIXES, *CALIBRATION_SUFFIXES, *_PROSE, ".lax")
 
 
 class FolderFiles:
@@ -23,10 +21,10 @@ class FolderFiles:
         self.inventory, self.root = inventory, inventory.root
         self.tree = Tree(self.root, self._names)
         folders = json.loads(inventory.remembered("folders", lambda: self._walk(cache_root)))
-        self._folders = [self.root / name for name in folders]
+        self.folders = [self.root / name for name in folders]
         self._predicted = {self.root / name for name, written in folders.items() if written} - {self.root}
         self.clouds: dict[str, Path] = {}  # by frame ID
-        for cloud in (cloud for folder in self._folders for cloud in self.tree.clouds(folder)):
+        for cloud in (cloud for folder in self.folders for cloud in self.tree.clouds(folder)):
             if (other := self.clouds.setdefault(self._frame_id(cloud), cloud)) != cloud:
                 raise InputError(
                     f"{self.root} has both {other.relative_to(self.root)} and "
@@ -57,20 +55,6 @@ class FolderFiles:
     def is_predicted(self, frame_id: str) -> bool:
         """Whether the cloud lies in a subfolder that `predict` wrote to."""
         return not self._predicted.isdisjoint(self.clouds[frame_id].parents)
-
-    def strays(self) -> list[Path]:
-        """Files that may hold points or labels, and belong to no cloud that we can read."""
-        known = {path for cloud in self.clouds.values() for path in (cloud, self.tree.labels(cloud))}
-        rooms = {cloud.parent for cloud in self.clouds.values() if cloud.name == COORDINATES}
-        return [
-            folder / name
-            for folder in self._folders
-            if folder not in rooms and "model.safetensors" not in (names := self._names(folder))
-            for name in sorted(names)
-            if folder / name not in known
-            and "." in name
-            and (name.lower().endswith(LABEL_ENDINGS) or not name.lower().endswith(_NO_DATA))
-        ]
 
     def _walk(self, cache_root: Path) -> str:
         folders = cloud_folders(self.root, cache_root)

@@ -109,6 +109,12 @@ def check_copies(training: ByPath, held_out: ByPath) -> None:
                 )
 
 
+def noise_notes(clouds: Collection[Contents]) -> Iterator[str]:
+    for raw_id in ASPRS_NOISE:
+        if count := sum(cloud.noise.get(raw_id, 0) for cloud in clouds):
+            yield f"{count:,} points of class {raw_id} are taken for noise, as dataset.classes lacks it."
+
+
 def feature_notes(clouds: ByPath, training: ByPath, names: Sequence[str]) -> Iterator[str]:
     for group in groups_of(dict.fromkeys([*names, *USUAL_FEATURES])):
         title = title_of(group)

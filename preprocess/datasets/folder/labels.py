@@ -17,6 +17,7 @@ from preprocess.formats.point_file import LABEL, PointFile, as_ids, damaged
 from preprocess.formats.text_table import read_table
 
 _ID, _GAP = r"(\d+)(?:\.0+)?", r"[\s,;:=]+"
+_DECORATION = re.compile(r'"|^\s*[-*]\s+|(^|\s)#.*')  # quotes, a list's bullet and a comment
 _NAME_ALONE = re.compile(r"(?![-+]?[\d.]+(\s|$))[^\t,;:=]+")
 _ID_THEN_NAME, _NAME_THEN_ID = re.compile(rf"{_ID}{_GAP}(.+)"), re.compile(rf"(.+?){_GAP}{_ID}")
 _TITLES = re.compile(
@@ -65,8 +66,8 @@ def read_class_list(path: Path) -> ClassList:
         text = read_raw(path).removeprefix(BOM_UTF8).decode()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None
-    lines = [line.replace('"', "").strip(" \t,;") for line in text.splitlines()]
-    lines = [line for line in lines if line and not line.startswith("#")]
+    lines = [_DECORATION.sub("", line).strip(" \t,;") for line in text.splitlines()]
+    lines = [line for line in lines if line]
     if lines and _has_title(lines):
         del lines[0]
     if not lines:

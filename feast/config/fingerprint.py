@@ -1,7 +1,6 @@
-"""The fingerprint of a run's training data, which is kept in its training.json."""
+"""The fingerprint that a finished run keeps in its training.json."""
 
 import json
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -9,36 +8,18 @@ import numpy as np
 
 from feast.config.pcm import PcmSettings
 from feast.config.schema import Config
-from feast.pipeline.plan import Plan
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
-from preprocess.intake.cloud import SetAside, array_file, metric_cloud
 from preprocess.intake.features import Feature
-from preprocess.intake.fingerprint import Fingerprint, fingerprint_of, profile_of
-from preprocess.intake.options import Options
+from preprocess.intake.fingerprint import Fingerprint
 from preprocess.intake.span import Span
 from preprocess.intake.values import BRIGHTNESSES, groups_of
-from preprocess.stages.ingest import INGEST
 
 FORMAT_VERSION = 2  # of training.json
-_MOST_FRAMES = 128
-_ON_A_CAR = Span(1.6, 1.75, 1.9)  # metres; the LiDARs of KITTI, nuScenes and the demo
-
-
-def training_fingerprint(plan: Plan) -> Fingerprint:
-    """A folder has one before ingest. A benchmark's comes from evenly spaced frames of the cache."""
-    if plan.fingerprint:
-        return plan.fingerprint
-    ids, names, store = plan.splits["train"], plan.dataset.features, plan.store()
-    as_stored = Options(scales=dict.fromkeys(names, 1.0))
-    profiles, counts = [], Counter[int]()
-    for frame_id in ids[:: -(-len(ids) // _MOST_FRAMES)]:
-        cloud = store.frame(frame_id).load(INGEST)
-        file = array_file(cloud.xyz + cloud.origin, dict(zip(names, cloud.features.T, strict=True)), frame_id)
-        profiles.append(profile_of(metric_cloud(file, as_stored, SetAside()), names, cloud.kind))
-        counts.update(dict(enumerate(np.bincount(cloud.classes[cloud.classes >= 0]).tolist())))
-    by_name = {name: counts[number] for number, name in enumerate(plan.dataset.class_map.names)}
-    return fingerprint_of(profiles, cloud.kind, names, by_name, as_stored)
+_ON_A_CAR = {
+    "sensor_height": Span(1.6, 1.75, 1.9),
+    "tilt": Span(0, 1, 3),
+}  # the LiDARs of KITTI, nuScenes and the demo
 
 
 def read_fingerprint(run: Path, config: Config) -> Fingerprint:
@@ -61,13 +42,15 @@ def _from_format_1(training: dict[str, Any], config: Config, run: Path) -> Finge
             canonical_names(list(training["features"]), run), training["features"].values(), strict=True
         )
     }
+    spread = 3 if config.dataset.name == "folder" else 1.15  # a benchmark has one sensor
     for group in set(groups_of(features)) & set(BRIGHTNESSES):
         level = np.mean([features[name].mean for name in group]).item()
         for name in group if level > 0 and features[group[0]].lowest >= 0 else ():
-            features[name].level = Span(level / 3, level, level * 3)
+            features[name].level = Span(level / spread, level, level * spread)
+            features[name].ceiling = features[name].highest
     size, geometry = config.voxelize.size, {}
     if training["kind"] != "object":
         geometry["spacing"] = Span(size / 10, size, 5 * size)
     if training["kind"] == "scan" and config.dataset.name != "folder":
-        geometry["sensor_height"] = _ON_A_CAR
+        geometry |= _ON_A_CAR
     return Fingerprint(kind=training["kind"], geometry=geometry, features=features)
