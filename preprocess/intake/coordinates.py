@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,7 @@ _METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "us-ft
 # The file's axes that become x, y and z. Each is a turn, so nothing is mirrored.
 _AXES = {"z": "x y z", "y": "x -z y", "x": "-z y x", "-z": "x -y -z", "-y": "x z -y", "-x": "z y -x"}
 _EARTH_RADII, _HIGHEST_GROUND = (6.35e6, 6.39e6), 2e4  # metres
+_WORLD_MAPS = re.compile("Mercator|Popular Visualisation|Equidistant Cylindrical")
 _MOST_DISTORTION = 0.01  # a survey grid has a tenth of this; Web Mercator has it from 8 degrees north
 
 
@@ -118,10 +120,17 @@ def _is_distorted(middle: Float64, crs: "CRS", unit: float) -> bool:
     from pyproj import Transformer
 
     plane = crs.to_2d()
+    plane = plane.source_crs if plane.is_bound and plane.source_crs else plane
     x, y = (middle[:2] + np.array([[0, 0], [1, 0], [0, 1]]) / unit).T
     lon, lat = Transformer.from_crs(plane, plane.geodetic_crs, always_xy=True).transform(x, y)
-    geod, area = plane.get_geod(), plane.area_of_use
-    if geod is None or (area and not area.south <= lat[0] <= area.north):
+    if area := plane.area_of_use:
+        width = (area.east - area.west) % 360 or 360
+        inside = area.south <= lat[0] <= area.north and (lon[0] - area.west) % 360 <= width
+    else:  # WKT 1 names no area
+        inside = bool(
+            plane.coordinate_operation and _WORLD_MAPS.match(plane.coordinate_operation.method_name)
+        )
+    if not (inside and (geod := plane.get_geod())):
         return False
     return any(abs(geod.inv(lon[0], lat[0], lon[to], lat[to])[2] - 1) > _MOST_DISTORTION for to in (1, 2))
 

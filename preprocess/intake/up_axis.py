@@ -22,7 +22,7 @@ def other_axis(axes: Mapping[str, Axis], geometry: Mapping[str, Span]) -> str | 
         usual, height = geometry["footing"].median, geometry["length"].high
         lacks_ground = 2 * z.footing < min(ground, geometry["footing"].low + usual / 5)
         too_tall = best.length <= 1.3 * height and z.length > 1.5 * height
-        unlike = ground > usual / 2 and (lacks_ground or too_tall)
+        unlike = ground > (geometry["footing"].low + usual) / 5 and (lacks_ground or too_tall)
     else:
         unlike = ground > max(_SOME_GROUND, 3 * z.footing) and best.length < z.length
     if name != "z" and unlike:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from feast.config.load import preset_names, resolve_configs
+from feast.config.load import preset_names, read_yaml, resolve_configs
 from feast.config.reference import reference_page
 from preprocess.errors import InputError
 
@@ -63,3 +63,11 @@ def test_text_from_the_command_line_and_empty_sections_read_as_typed_values():
 def test_the_reference_page_is_current():
     page = Path(__file__).parents[2] / "docs/configuration.md"
     assert page.read_text(encoding="utf-8") == reference_page() + "\n"
+
+
+def test_a_number_that_yaml_would_read_as_octal_is_refused(tmp_path):
+    (path := tmp_path / "config.yaml").write_text("val: [07, 08, '0010', 10]")
+    assert read_yaml(path) == {"val": [7, "08", "0010", 10]}
+    path.write_text("val: [0010]")
+    with pytest.raises(InputError, match="0010 would be read as an octal number"):
+        read_yaml(path)

@@ -225,3 +225,12 @@ def test_tiles_label_each_point_once_within_the_limit(xyz, most):
     tiles = [cut_tile(xyz, most, number) for number in range(tile_count(len(xyz), most))]
     assert all(len(rows) == min(most, len(xyz)) for rows, _ in tiles)
     assert sorted(np.concatenate([rows[labelled] for rows, labelled in tiles])) == list(range(len(xyz)))
+
+
+def test_relative_intensity_is_the_same_at_any_gain(folder):
+    points, ids = street(800)
+    write_frame(folder / "raw", "08/000001", points * np.float32([1, 1, 1, 200]), ids)
+    plan = built(folder, model={"relative_intensity": True})
+    dim, bright = (sample(plan, f"08/00000{number}").features for number in range(2))
+    np.testing.assert_allclose(dim, bright, rtol=1e-5)
+    assert dim.mean() == pytest.approx(1)

@@ -122,6 +122,7 @@ def test_cameras_follow_a_cloud_in_map_coordinates(root):
         ({"classes": {0: "ground", 7: "car"}}, r"yard0\.ply has ids .*42"),
         ({"features": ["red"]}, "has no feature red"),
         ({"features": ["label"]}, "has no feature label"),
+        ({"scales": {"intensty": 2}}, "reads no intensty"),
         ({"ignore": [0, 7]}, "fewer than two classes"),
         ({"ignore": [0, 7, 42]}, "no labelled cloud"),
         ({"name": "s3dis", "features": []}, "features is for the folder presets"),
@@ -155,6 +156,7 @@ def test_bad_folders(root):
         "# mine\nground\t0\ncar\t7\nbig tree\t42\n",
         "0.0;ground\n7.0;car\n42.0;big tree\n",
         "Survey of the yard\n0 ground\n7 car\n42 big tree",
+        "- 0 ground\n- 7 car  # and vans\n- 42 big tree",
         "0: ground\n42: big tree\n7: car\n",
     ],
 )

@@ -57,11 +57,13 @@ def test_whatever_is_not_used_is_listed(root):
     write_las(root / "train/unclassified.laz", tile(0) * [1, 1, 1, 1, 0])
     for name in ("train/d.obj", "train/lost.labels", "README.md"):
         (root / name).write_text("1")
+    (root / "train/metadata.csv").write_text("name,site\na,north\n")
     planned = plan(root)
     notes = " ".join(planned.notes)
     assert planned.splits == {"train": ["train/a"], "val": ["val/b"]} and "README" not in notes
     assert all(
-        name in notes for name in ("spare/c.ply", "bare.npy", "unclassified.laz", "d.obj", "lost.labels")
+        name in notes
+        for name in ("spare/c.ply", "bare.npy", "unclassified.laz", "d.obj", "metadata.csv", "lost.labels")
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pyproj import Geod, Transformer
+from pyproj import CRS, Geod, Transformer
 
 from preprocess.errors import InputError
 from preprocess.formats.photos import make_photo
@@ -85,6 +85,43 @@ def test_unstated_degrees_are_named(tiles):
         converted(file, tiles)
     points = converted(file, tiles, unit="degrees").points
     np.testing.assert_allclose(distances(points[:, :3]), distances(TILE[:, :3]), atol=0.05)
+
+
+def test_earth_centred_numbers_and_a_prj_file_show_the_frame(tiles, tmp_path):
+    centred = changed(TILE, np.column_stack(Transformer.from_crs(32631, 4978).transform(*TILE[:, :3].T)))
+    path = write_las(tmp_path / "a.las", TILE / [FOOT, FOOT, FOOT, 1, 1])
+    path.with_suffix(".prj").write_text(CRS(2263).to_wkt("WKT1_ESRI"))
+    for file in (centred, read_points(path)):
+        np.testing.assert_allclose(
+            np.ptp(converted(file, tiles).points[:, :3], axis=0), np.ptp(TILE[:, :3], axis=0), rtol=0.01
+        )
+
+
+@pytest.mark.parametrize("wkt", ["WKT1_GDAL", "WKT1_ESRI", "WKT2_2019"])
+def test_only_a_grid_that_is_used_where_it_belongs_is_corrected(wkt, tiles):
+    mercator = np.column_stack(Transformer.from_crs(32631, 3857).transform(*TILE[:, :3].T))
+    for code, xyz in ((3857, mercator), (32631, TILE[:, :3] + [3e6, 0, 0])):
+        file = replace(changed(TILE, xyz), stated=Stated(CRS(CRS(code).to_wkt(wkt))))
+        np.testing.assert_allclose(
+            distances(converted(file, tiles).points[:, :3]), distances(TILE[:, :3]), atol=0.05
+        )
+
+
+def test_a_unit_for_z_alone_says_nothing_of_x_and_y(tiles):
+    file = replace(changed(TILE, TILE[:, :3] / [1, 1, FOOT]), stated=Stated(vertical_unit=FOOT))
+    with pytest.raises(InputError, match=r"unit of z alone.*--unit"):
+        converted(file, tiles)
+    np.testing.assert_allclose(
+        converted(file, tiles, unit="m").points, converted(as_file(TILE), tiles).points, atol=1e-4
+    )
+
+
+def test_a_tilted_scan_and_misread_numbers_are_refused(scans):
+    cos, sin = np.cos(np.radians(10)), np.sin(np.radians(10))
+    with pytest.raises(InputError, match="tilted by 10 degrees"):
+        converted(changed(SWEEP, SWEEP[:, :3] @ [[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]]), scans)
+    with pytest.raises(InputError, match="Check which columns"):
+        converted(as_file(SWEEP[:, :4].copy().view(np.float32).reshape(-1, 4)), scans)
 
 
 def test_a_sparser_or_a_wider_survey_is_not_refused(tiles, scans):

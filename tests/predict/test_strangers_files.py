@@ -28,7 +28,7 @@ SWEEP, TILE = sweep(9), tile(9)
 UNITS = {"m": (1, 32631), "ft": (0.3048, 2222), "us-ft": (1200 / 3937, 2263), "mm": (0.001, None)}
 
 
-def trained(folder, **dataset):
+def trained(folder, steps=None, **dataset):
     plan = build(
         {
             "preset": "folder-feast-points",
@@ -37,7 +37,7 @@ def trained(folder, **dataset):
             "results": {"root": folder / "results"},
             "voxelize": {"size": 0.8, "levels": 3},
             "model": {"size": "small", "orders": ["z"], "scanned_levels": 1},
-            "train": {"epochs": 20, "lr": 0.01, "validate_every": 20},
+            "train": {"epochs": 20, "lr": 0.01, "validate_every": 20, "max_steps": steps},
             "ops": {"device": "cpu"},
         }
     )
@@ -157,9 +157,10 @@ def test_a_bad_file_costs_only_itself_and_the_tree_is_mirrored(tile_run, tmp_pat
     (folder / "a/2.laz").write_bytes((folder / "a/1.laz").read_bytes()[:3000])
     laspy.LasData(laspy.LasHeader(point_format=6, version="1.4")).write(folder / "a/empty.laz")
     write_cloud(folder / "m/mm.ply", TILE * [1e3, 1e3, 1e3, 1, 1])
+    (folder / "a/index.csv").write_text("tile,date\n")
     for _ in range(2):  # the second time, its own outputs lie in the folder
         with pytest.raises(
-            SystemExit, match=r"2 of 5 files were not labelled\.\n.*2\.laz.*\n.*mm\.ply.*--unit"
+            SystemExit, match=r"2 of 6 files were not labelled\.\n.*2\.laz.*\n.*mm\.ply.*--unit"
         ):
             predict(tile_run, folder, "--out", folder / "out")
     written = sorted(str(path.relative_to(folder / "out")) for path in folder.glob("out/*/*"))
@@ -186,6 +187,24 @@ def test_ctrl_c_as_an_output_appears_does_not_block_the_rerun(tile_run, tmp_path
             predict(*arguments)
         predict(*arguments)
     assert len(laspy.read(tmp_path / "out/a.laz")) == len(TILE)
+
+
+def test_a_wide_cloud_goes_in_pieces_in_evaluation_as_in_predict(tile_run, labellers, tmp_path):
+    wide = np.vstack([tile(seed) + np.array([40 * seed, 0, 2 * seed, 0, 0]) for seed in range(6, 18)])
+    labels = labellers["tile"][0].label(wide[:, :4])
+    assert (labels == wide[:, 4]).mean() > 0.9
+    shutil.copytree(tile_run.parents[1] / "raw/train", tmp_path / "raw/train")
+    write_cloud(tmp_path / "raw/val/wide.npy", wide)
+    run = trained(tmp_path, steps=4)
+    evaluated = zarr.open_group(run / "predictions.zarr", mode="r")["labels"][: len(wide)]
+    assert (Labeller(run, threads=1).label(wide[:, :4]) == evaluated).mean() > 0.995
+
+
+@pytest.mark.parametrize("depth", [90, 9999])
+def test_points_far_below_the_ground_change_few_other_labels(labellers, depth):
+    labeller, _ = labellers["tile"]
+    noisy = labeller.label(np.vstack([TILE, TILE[:80] - [0, 0, depth, 0, 0]])[:, :4])
+    assert (noisy[: len(TILE)] == labeller.label(TILE[:, :4])).mean() > 0.97
 
 
 def test_a_map_of_many_sweeps_is_labelled_piece_by_piece(labellers):

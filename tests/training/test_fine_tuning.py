@@ -57,6 +57,7 @@ def test_the_docs_snippet_takes_the_shape_voxels_and_input_layers_of_a_stored_ru
     written = {"preset": "folder-feast", "dataset": {"root": tmp_path / "raw"}, "train": {"init_from": run}}
     plan, before = plan_of(written | {"cache": {"root": tmp_path / "cache"}}), read_run_config(run)
     assert (plan.config.voxelize, plan.config.model.size) == (before.voxelize, "small")
+    assert plan.fingerprint.features["intensity"].mean == pytest.approx(0.498, abs=0.001)  # from 0-255
     own, (_, weights) = new_model(plan).state_dict(), read_weights(run / "model.safetensors")
     changed = {name for name, value in own.items() if not torch.equal(value, weights[name])}
     assert changed == {"classify.weight", "classify.bias"}
