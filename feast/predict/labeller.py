@@ -34,6 +34,7 @@ from preprocess.stages.memory import OneFrame, computed_frame
 
 _log = logging.getLogger(__name__)
 _SENSOR_REACH = 200  # metres; a block that lies farther from the sensor was not scanned from there
+_ALONE = 1000  # voxels between points, which is beyond any convolution's reach
 _SCALES = (0.97, 1.03)
 _SWEEP_WIDTH = 70.0  # metres, at the least
 
@@ -100,6 +101,7 @@ class Labeller:
             profile = profile_of(cloud, self._features, self.fingerprint.kind)
             conversion = conversion_for(profile, self.fingerprint, options, file.path)
             self._report(file.path, conversion, photos)
+            cloud = self._drawn_together(cloud, profile)
             with progress(str(file.path), len(cloud.rows), "points") as bar:
                 for rows, own, placed in self._blocks(cloud, profile, conversion):
                     classes[rows[own]] = self._label_block(cloud, rows, placed, photos, number)[own]
@@ -166,6 +168,13 @@ class Labeller:
                 _log.warning("%s: %s is multiplied by %.4g.", source, name, scale.factor)
         if conversion.estimated:
             _log.warning("%s: its points put the sensor at %.1f, %.1f, %.1f m.", source, *conversion.sensor)
+
+    def _drawn_together(self, cloud: MetricCloud, profile: Profile) -> MetricCloud:
+        """Forced through, points kilometres apart would take a pass each. Nearer, they are as alone."""
+        alone = _ALONE * self.config.voxelize.size
+        if self.fingerprint.kind == "object" or not profile.sizes or profile.sizes.spacing <= alone:
+            return cloud
+        return replace(cloud, xyz=(cloud.xyz - profile.middle) * (alone / profile.sizes.spacing))
 
     def _blocks(
         self, cloud: MetricCloud, profile: Profile, conversion: Conversion

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -109,7 +110,7 @@ def _compute(frame: Frame, _: None) -> NewEntry:
     if not count:
         raise InputError(f"{capture.source} holds only NaN, infinite or zero points. Replace or remove it.")
     if masked:
-        _log.warning("%s: masked %d points that are NaN, infinite, zero or set aside", capture.source, masked)
+        _tell_once(capture.source, masked)
     origin = (
         _virtual_sensor(capture.points[usable, :3]) if capture.kind == "room" else np.zeros(3, np.float32)
     )
@@ -136,6 +137,11 @@ def _compute(frame: Frame, _: None) -> NewEntry:
         [float(one.min()), float(one.mean(dtype=np.float64)), float(one.max())] for one in values
     ]
     return NewEntry(arrays, facts | {"origin": np.add(origin, capture.offset).tolist(), "cameras": cameras})
+
+
+@cache
+def _tell_once(source: Path, masked: int) -> None:
+    _log.warning("%s: masked %d points that are NaN, infinite, zero or set aside", source, masked)
 
 
 def _virtual_sensor(xyz: Float32) -> Float32:

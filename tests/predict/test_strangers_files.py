@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import laspy
 import numpy as np
@@ -205,6 +206,14 @@ def test_points_far_below_the_ground_change_few_other_labels(labellers, depth):
     labeller, _ = labellers["tile"]
     noisy = labeller.label(np.vstack([TILE, TILE[:80] - [0, 0, depth, 0, 0]])[:, :4])
     assert (noisy[: len(TILE)] == labeller.label(TILE[:, :4])).mean() > 0.97
+
+
+def test_points_kilometres_apart_are_refused_or_forced_in_a_few_passes(labellers):
+    labeller, far = labellers["tile"][0], TILE[:1000, :4] * [1e5, 1e5, 1e5, 1]
+    with pytest.raises(InputError, match="--force"):
+        labeller.label(far)
+    with mock.patch.object(labeller, "_label_block", wraps=labeller._label_block) as passes:
+        assert set(labeller.label(far, force=True)) <= {2, 5, 6} and passes.call_count < 10
 
 
 def test_a_map_of_many_sweeps_is_labelled_piece_by_piece(labellers):

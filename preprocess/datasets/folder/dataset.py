@@ -169,18 +169,16 @@ class OwnFolder(Dataset):
         clouds, used = look.files.clouds, set(look.ids())
         looked_into = {*look.contents, *look.not_clouds}
         unread = {
-            "not of a kind that we read, or a label file without its cloud": look.files.tree.strays(
-                look.files.folders
-            ),
+            "of an unknown kind, or labels without a cloud": look.files.tree.strays(look.files.folders),
             "in no split": [path for one, path in clouds.items() if one not in looked_into],
             "text without rows of points": [clouds[one] for one in look.not_clouds],
-            "without a field `label`, or a file NAME.labels, that holds any": [
+            "no labels in a field `label` or a file NAME.labels": [
                 clouds[one] for one in look.contents if one not in used
             ],
         }
         for reason, paths in unread.items():
             if paths:
-                yield f"not used, being {reason}: {findings.some(paths)}."
+                yield f"not used ({reason}): {findings.some(paths)}."
         yield from findings.noise_notes(look.clouds().values())
         yield from findings.feature_notes(look.clouds(), look.clouds("train"), self.features)
         for name, feature in fingerprint.features.items():
