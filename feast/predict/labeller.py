@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -12,20 +12,19 @@ import numpy as np
 from feast.config.fingerprint import read_fingerprint
 from feast.config.load import read_run_config
 from feast.config.training import OpsSettings
-from feast.evaluation.predictor import AS_IT_IS, Matrices, Predictor, fill_with_commonest
-from feast.predict.blocks import blocks
+from feast.evaluation.predictor import Predictor, fill_with_commonest
+from feast.predict.placing import drawn_together, passes, placed_blocks
 from feast.training.checkpoints import load_model
 from feast.training.runtime import start_runtime
-from preprocess.arrays import Array, Bool, Int32
+from preprocess.arrays import Array, Int32
 from preprocess.datasets.base import COLOUR, IGNORED, NORMAL, Photo
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
 from preprocess.formats.point_file import PointFile
-from preprocess.geometry.voxels import CELL_LIMIT
 from preprocess.intake.cloud import MetricCloud, SetAside, array_file, kept_ids, metric_cloud
-from preprocess.intake.conversion import Conversion, conversion_for, to_capture, with_own_sensor
+from preprocess.intake.conversion import Conversion, conversion_for, to_capture
 from preprocess.intake.features import by_feature
-from preprocess.intake.fingerprint import Profile, profile_of
+from preprocess.intake.fingerprint import profile_of
 from preprocess.intake.options import Options, Unit, Up
 from preprocess.intake.values import groups_of, title_of
 from preprocess.progress import progress
@@ -33,10 +32,6 @@ from preprocess.stages.ingest import INGEST
 from preprocess.stages.memory import OneFrame, computed_frame
 
 _log = logging.getLogger(__name__)
-_SENSOR_REACH = 200  # metres; a block that lies farther from the sensor was not scanned from there
-_ALONE = 1000  # voxels between points, which is beyond any convolution's reach
-_SCALES = (0.97, 1.03)
-_SWEEP_WIDTH = 70.0  # metres, at the least
 
 
 class Labeller:
@@ -101,9 +96,10 @@ class Labeller:
             profile = profile_of(cloud, self._features, self.fingerprint.kind)
             conversion = conversion_for(profile, self.fingerprint, options, file.path)
             self._report(file.path, conversion, photos)
-            cloud = self._drawn_together(cloud, profile)
+            voxel = self.config.voxelize.size
+            cloud = cloud if conversion.kind == "object" else drawn_together(cloud, profile, voxel)
             with progress(str(file.path), len(cloud.rows), "points") as bar:
-                for rows, own, placed in self._blocks(cloud, profile, conversion):
+                for rows, own, placed in placed_blocks(cloud, profile, conversion, self.fingerprint, voxel):
                     classes[rows[own]] = self._label_block(cloud, rows, placed, photos, number)[own]
                     bar.update(int(own.sum()))
         if not self.dataset.allows_no_label or self.dataset.task != "scenes":
@@ -169,53 +165,14 @@ class Labeller:
         if conversion.estimated:
             _log.warning("%s: its points put the sensor at %.1f, %.1f, %.1f m.", source, *conversion.sensor)
 
-    def _drawn_together(self, cloud: MetricCloud, profile: Profile) -> MetricCloud:
-        """Forced through, points kilometres apart would take a pass each. Nearer, they are as alone."""
-        alone = _ALONE * self.config.voxelize.size
-        if self.fingerprint.kind == "object" or not profile.sizes or profile.sizes.spacing <= alone:
-            return cloud
-        return replace(cloud, xyz=(cloud.xyz - profile.middle) * (alone / profile.sizes.spacing))
-
-    def _blocks(
-        self, cloud: MetricCloud, profile: Profile, conversion: Conversion
-    ) -> Iterator[tuple[Int32, Bool, Conversion]]:
-        """A model of single scans reads a wider map piece by piece, each from a sensor of its own."""
-        if conversion.kind == "object":
-            yield cloud.rows, np.ones(len(cloud.rows), bool), conversion
-            return
-        widths = self.fingerprint.geometry.get("width")
-        width = max(widths.high if widths else 0, _SWEEP_WIDTH)
-        is_map = bool(widths or conversion.estimated) and profile.is_wider_than_a_sweep(width)
-        widest = CELL_LIMIT * self.config.voxelize.size / 4
-        for rows, own in blocks(cloud.xyz, cloud.rows, widest, width if is_map else np.inf):
-            if conversion.kind == "scan" and (is_map or self._is_apart(cloud.xyz[rows], conversion)):
-                yield rows, own, with_own_sensor(conversion, cloud, rows, self.fingerprint)
-            else:
-                yield rows, own, conversion
-
-    @staticmethod
-    def _is_apart(xyz: Array, conversion: Conversion) -> bool:
-        gaps = (np.abs(values - at).min() for values, at in zip(xyz.T, conversion.sensor, strict=True))
-        return not xyz.any() or max(gaps) > _SENSOR_REACH
-
-    def _passes(self, conversion: Conversion) -> Matrices:
-        """An estimated sensor shifts the voxel grid, which costs or gains a point or two of accuracy.
-
-        Three slightly different scales even that out. A run whose own scans were all shifted was evaluated
-        without them, and labels alike.
-        """
-        augment, shifted = self.config.augment, conversion.estimated and any(conversion.sensor[:2])
-        learnt = augment.enabled and augment.scale[0] <= min(_SCALES) and max(_SCALES) <= augment.scale[1]
-        if shifted and learnt and "sensor_height" in self.fingerprint.geometry:
-            return [None, *(scale * np.eye(3) for scale in _SCALES)]
-        return AS_IT_IS
-
     def _label_block(
         self, cloud: MetricCloud, rows: Int32, conversion: Conversion, photos: Sequence[Photo], category: int
     ) -> Array:
         source, capture = str(cloud.path), to_capture(cloud, rows, conversion, self._features, photos)
         frame = computed_frame(source, replace(capture, category=category), self.config.stage_settings)
         predictor = Predictor(self._model, self.config, OneFrame(frame), self._runtime, self.fingerprint)
-        (labelled,) = predictor.label([source], matrices=self._passes(conversion))
+        (labelled,) = predictor.label(
+            [source], matrices=passes(conversion, self.fingerprint, self.config.augment)
+        )
         predicted = np.broadcast_to(labelled.predicted, len(rows))
         return frame.load(INGEST).in_file_order(predicted, IGNORED)

@@ -15,6 +15,7 @@ from preprocess.intake.coordinates import in_metres, turn_up
 from preprocess.intake.options import Options
 
 ASPRS_NOISE = (7, 18)  # low and high
+_ROUNDING_SAMPLE, _FAR_FROM_ZERO, _METRES_IN_A_DEGREE = 4096, 10_000, 111_000.0
 
 
 class SetAside(NamedTuple):
@@ -35,6 +36,13 @@ class SetAside(NamedTuple):
         )
 
 
+class Rounding(NamedTuple):
+    """Metres between neighbouring values of x or y."""
+
+    by_type: float  # that their type can hold
+    seen: float  # that occur, far from zero, where a writer may have run out of digits
+
+
 @dataclass(frozen=True)
 class MetricCloud:
     """Arrays are in the file's point order."""
@@ -46,7 +54,7 @@ class MetricCloud:
     rows: Int32  # of the others, where they are finite
     unit_known: bool
     projected: bool  # from another CRS, so that no calibration fits it
-    rounding: float  # metres between the values that float32 can hold here; 0 for a wider type
+    rounding: Rounding
     stated_sensor: Float64 | None  # where the file says that it is
     given_sensor: Float64 | None  # and where the user does
 
@@ -133,11 +141,12 @@ def _set_aside(file: PointFile, ids: SetAside) -> Bool:
     return aside if ignored.all() and file.asprs_classes is None else aside | ignored
 
 
-def _rounding(stored: Array, rows: Int32, scale: Float64 | None) -> float:
-    if stored.dtype != np.float32 or not len(rows):
-        return 0.0
-    steps = np.spacing(np.median(np.abs(stored[rows[:: len(rows) // 1000 + 1]]), axis=0))
-    metres_in_a_degree = 111_000
-    return float(
-        (steps * np.abs([metres_in_a_degree, metres_in_a_degree, 1] if scale is None else scale)).max()
-    )
+def _rounding(stored: Array, rows: Int32, scale: Float64 | None) -> Rounding:
+    if not len(rows):
+        return Rounding(0.0, 0.0)
+    xy = stored[np.random.default_rng(0).choice(rows, _ROUNDING_SAMPLE), :2]
+    size = np.median(np.abs(xy), axis=0).max()
+    metres = float(scale[0]) if scale is not None else _METRES_IN_A_DEGREE if size <= 360 else 1.0
+    steps = [float(np.diff(values).min()) for values in map(np.unique, xy.T) if len(values) > 4]
+    seen = max((step for step in steps if step * _FAR_FROM_ZERO < size), default=0.0)
+    return Rounding(float(np.spacing(size)) * metres, seen * metres)

@@ -34,7 +34,10 @@ def check_geometry(profile: Profile, trained: Fingerprint, options: Options, sou
         faults = [
             (_nonsense(profile, sizes), "Check which columns it has, and of what type"),
             (_like_degrees(profile, sizes), f"If they are, say so with {options.named('unit', 'degrees')}"),
-            (_rounded(profile, sizes, geometry), "Export it again with 64-bit coordinates, or nearer to 0"),
+            (
+                _rounded(profile, sizes, geometry),
+                "Export it again in 64 bits or with more digits, or nearer to 0",
+            ),
             (
                 up and f"its ground seems to face {up}, not {options.up or 'z'}",
                 f"Give {options.named('up', up or '')}",
@@ -117,8 +120,10 @@ def _like_degrees(profile: Profile, sizes: Sizes) -> str | None:
 
 def _rounded(profile: Profile, sizes: Sizes, geometry: Mapping[str, Span]) -> str | None:
     finest = min(sizes.spacing, geometry["spacing"].median if "spacing" in geometry else sizes.spacing)
-    if profile.rounding > max(finest / 4, 0.005):
-        return f"so far from 0, its 32-bit coordinates are rounded to {profile.rounding:.2g} m"
+    by_type, seen = profile.rounding
+    # A raster's values are as far apart as its points, and no farther.
+    if by_type > max(finest / 4, 0.005) or seen > 1.5 * sizes.spacing:
+        return f"so far from 0, its coordinates are rounded to {max(by_type, seen):.2g} m"
     return None
 
 

@@ -6,7 +6,7 @@ from statistics import median_low
 from pydantic import BaseModel
 
 from preprocess.datasets.base import Kind
-from preprocess.intake.cloud import MetricCloud
+from preprocess.intake.cloud import MetricCloud, Rounding
 from preprocess.intake.features import Feature, trained_features
 from preprocess.intake.geometry import Axis, Sizes, measure_geometry
 from preprocess.intake.options import Options
@@ -23,7 +23,7 @@ _OTHER_UNIT = 30  # times the usual spacing
 class Profile(BaseModel):
     points: int
     unit_known: bool
-    rounding: float
+    rounding: Rounding
     guessed_names: bool
     values: dict[str, Values]  # of the fields that are there and are not blank
     given_sensor: Point | None

@@ -135,7 +135,11 @@ def test_a_sparser_or_a_wider_survey_is_not_refused(tiles, scans):
         assert len(converted(as_file(table), trained).points) == len(table)
 
 
-def test_map_coordinates_in_32_bits_are_refused(tiles):
+def test_map_coordinates_in_32_bits_or_with_few_digits_are_refused_and_a_raster_is_not(tiles):
+    with pytest.raises(InputError, match="rounded to 4 m"):
+        converted(changed(TILE, TILE[:, :3] // [0.01, 4, 0.01] * [0.01, 4, 0.01]), tiles)
+    raster = TILE[np.unique(TILE[:, :2].round(), axis=0, return_index=True)[1]]
+    converted(changed(raster, np.column_stack([raster[:, :2].round(), raster[:, 2]])), tiles)
     with pytest.raises(InputError, match=r"rounded to 0\.5 m"):
         converted(as_file(TILE.astype(np.float32)), tiles)
 
