@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.held_out import copy_scans, plan_in
 from benchmarks.table import Table
 from benchmarks.timing import median_seconds
-from feast.pipeline.plan import Plan, needed_stages
+from feast.pipeline.plan import Plan
 from preprocess.files import bytes_in
 
 
@@ -21,7 +21,7 @@ def measure(root: Path) -> list[Table]:
         copy_scans(root, folder := Path(name))
         plan = plan_in(folder, augment={"views": 1}, serialize={"starts": 1})
         seconds, sizes = {}, {}
-        for stage in needed_stages(plan.config):
+        for stage in plan.config.needed_stages:
             seconds[stage] = median_seconds(partial(build, plan, stage), repeats=3)
             sizes[stage] = sum(map(bytes_in, plan.stage_paths(stage)))
         raw = bytes_in(folder / "raw")

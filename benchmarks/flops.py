@@ -7,15 +7,15 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from feast.data.samplers import AnyBatch
-from feast.models.layers import Execution, SparseConv
-from feast.models.mamba import BidirectionalMamba
+from feast.data.batch import Clouds
+from feast.nn.layers import Execution, SparseConv
+from feast.nn.mamba import BidirectionalMamba
 
 _PRODUCTS_PER_STATE = 3  # the decay, B and C
 
 
 @torch.no_grad()
-def count_flops(model: nn.Module, batch: AnyBatch) -> int:
+def count_flops(model: nn.Module, batch: Clouds) -> int:
     """PyTorch counts matrix products and 2D convolutions. The kernels that it cannot see are added."""
     unseen = []
 

@@ -46,23 +46,22 @@ def _cost(model: "nn.Module", *works: "Callable[[], object]") -> Cost:
 
 def _prepared(folder: Path, preset: str) -> tuple[Any, "Callable[[], Any]"]:
     """The model, and what makes its batch from the first validation scan."""
-    from feast.data.samplers import make_sampler
-    from feast.training.trainer import new_model
+    from feast.training.trainer import new_network
     from preprocess.stages.memory import computed_frame
 
     # Further starts serve only training.
     plan = plan_in(folder, preset=preset, model={"pretrained": False}, serialize={"starts": 1})
     raw = next(raw for shard in plan.shards for raw in shard.frames if raw.id in plan.splits["val"])
-    capture, sampler = plan.dataset.read(raw), make_sampler(plan.config)
+    capture, sampler = plan.dataset.read(raw), plan.config.model.sampler(plan.config)
 
     def batch() -> Any:
-        return sampler.make_pass(computed_frame(raw.id, capture, plan.config.stage_settings), 0).batch
+        return sampler.tile(computed_frame(raw.id, capture, plan.config.all_stages), 0).batch
 
-    return new_model(plan).eval(), batch
+    return new_network(plan.config)[1].eval(), batch
 
 
 def _ours(folder: Path, preset: str) -> Cost:
-    from feast.models.layers import Execution
+    from feast.nn.layers import Execution
 
     model, batch = _prepared(folder, preset)
     forward = partial(model, execution=Execution("numba"))
@@ -71,7 +70,7 @@ def _ours(folder: Path, preset: str) -> Cost:
 
 def _our_flops(folder: Path, preset: str) -> int:
     from benchmarks.flops import count_flops
-    from feast.models.layers import Execution
+    from feast.nn.layers import Execution
 
     model, batch = _prepared(folder, preset)
     model.requires_grad_(False)(batch(), Execution("numba"))  # compiles here, outside the measured memory

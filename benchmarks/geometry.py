@@ -15,7 +15,7 @@ from benchmarks.held_out import THINNING, read_xyz, scan_files, sequences
 from benchmarks.table import Table
 from benchmarks.timing import median_seconds
 from preprocess.arrays import Array, Float32
-from preprocess.datasets.semantickitti.calibration import parse_camera
+from preprocess.formats.kitti_calibration import parse_camera
 from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.farthest import farthest_points
 from preprocess.geometry.nearest import nearest_neighbours

@@ -9,8 +9,8 @@ from benchmarks.cache import build
 from benchmarks.held_out import THINNING, copy_scans, plan_in
 from benchmarks.table import Table
 from benchmarks.timing import median_seconds
-from feast.data.loader import Request, TrainingBatches
-from feast.pipeline.plan import Plan, needed_stages
+from feast.data.loader import BatchRequest, TrainingBatches
+from feast.pipeline.plan import Plan
 from preprocess.stages.base import Frame
 from preprocess.stages.memory import computed_frame
 from preprocess.stages.store import FrameStore
@@ -33,20 +33,20 @@ class RawStore(FrameStore):
 
     def frame(self, frame_id: str, capture: object = None, view: int = 0) -> Frame:
         return computed_frame(
-            frame_id, self.plan.dataset.read(self.raws[frame_id]), self.plan.config.stage_settings
+            frame_id, self.plan.dataset.read(self.raws[frame_id]), self.plan.config.all_stages
         )
 
 
 def built_store(plan: Plan) -> FrameStore:
-    for stage in needed_stages(plan.config):
+    for stage in plan.config.needed_stages:
         build(plan, stage)
-    return plan.store()
+    return plan.store
 
 
 def sample_seconds(plan: Plan, store: Callable[[Plan], FrameStore]) -> float:
     ids = plan.splits["train"]
     make = TrainingBatches(store(plan), plan.config, ids)
-    return median_seconds(lambda: make(Request(ids, 0)), repeats=3) / len(ids)
+    return median_seconds(lambda: make(BatchRequest(ids, 0)), repeats=3) / len(ids)
 
 
 def measure(root: Path) -> list[Table]:

@@ -18,7 +18,7 @@ from preprocess.datasets.demo.materials import Label
 from preprocess.datasets.demo.scene import Scene
 from preprocess.datasets.demo.street import build_street
 from preprocess.datasets.demo.sweep import sweep
-from preprocess.datasets.semantickitti.calibration import read_camera
+from preprocess.formats.kitti_calibration import read_camera
 from preprocess.geometry.occlusion import visible_points
 from preprocess.geometry.projection import Camera, Projection, project
 

@@ -20,7 +20,7 @@ from preprocess.datasets.folder.labels import read_ids
 from preprocess.errors import InputError
 from preprocess.formats.companions import Tree
 from preprocess.formats.points import read_points
-from preprocess.intake.cloud import SetAside, metric_cloud
+from preprocess.intake.cloud import metric_cloud
 from preprocess.intake.options import Options
 
 UNITS = {"m": (1, 32631), "ft": (0.3048, 2222), "US ft": (1200 / 3937, 2263), "mm": (0.001, None)}
@@ -52,7 +52,7 @@ def save(path: Path, xyz: np.ndarray, intensity: np.ndarray, unit: str) -> None:
 def trials(labeller: Labeller, path: Path, count: int, random: np.random.Generator) -> list[float | None]:
     """Each trial's change of accuracy, in points; None if it was refused."""
     file, classes = read_points(path), labeller.dataset.class_map
-    rows = metric_cloud(file, Options(), SetAside.of(labeller.config.dataset)).rows
+    rows = metric_cloud(file, Options(), labeller.config.dataset.set_aside).rows
     xyz, intensity = file.xyz[rows].astype(np.float64), file.fields["intensity"][rows].astype(np.float64)
     ids = read_ids(file, Tree().labels(path))[rows]
     scored = np.isin(ids, sum(classes.ids.values(), ()))

@@ -7,7 +7,7 @@ import logging
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,13 @@ def remove_drafts(path: Path) -> None:
 def write_text(path: Path, text: str) -> None:
     with whole_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def write_files(folder: Path, contents: Mapping[str, bytes]) -> None:
+    """By relative path."""
+    for name, content in contents.items():
+        with whole_file(folder / name) as draft:
+            draft.write_bytes(content)
 
 
 def read_kept(path: Path) -> dict[str, Any]:

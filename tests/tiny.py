@@ -5,9 +5,10 @@ from functools import cache
 import cv2
 import numpy as np
 
-from feast.config.load import merged, resolve_configs
-from feast.data.samplers import make_sampler
-from feast.pipeline.plan import make_plan, needed_stages
+from feast.config.load import resolve_configs
+from feast.config.presets import merged
+from feast.pipeline.plan import make_plan
+from feast.training.trainer import Trainer, new_network
 
 IMAGE_SIZE = (96, 40)
 P2 = np.array([[50.0, 0, 48, 3], [0, 50, 20, 0.1], [0, 0, 1, 0.003]])
@@ -83,7 +84,7 @@ def build(written):
 
 
 def build_stages(plan):
-    for stage in needed_stages(plan.config):
+    for stage in plan.config.needed_stages:
         for task in plan.tasks(stage):
             if not task.path.exists():
                 task.run()
@@ -96,8 +97,16 @@ def built(folder, **overrides):
 
 def sample(plan, frame_id, random=None, view=0):
     """A frame's batch for training, given `random`; otherwise its first pass for evaluation."""
-    sampler, store = make_sampler(plan.config), plan.store()
+    sampler, store = plan.config.model.sampler(plan.config), plan.store
     if random is None:
-        return sampler.make_pass(store.frame(frame_id), 0).batch
+        return sampler.tile(store.frame(frame_id), 0).batch
     partner = cache(lambda: store.frame("01/000000"))
-    return sampler.draw(store.frame(frame_id, view=view), partner, random)[0]
+    return sampler.sample(store.frame(frame_id, view=view), partner, random)[0]
+
+
+def new_model(plan):
+    return new_network(plan.config)[1]
+
+
+def trainer_of(plan, threads=1):
+    return Trainer(plan, plan.run_folder, threads)

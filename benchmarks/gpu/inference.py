@@ -4,18 +4,17 @@ from functools import cache, partial
 from itertools import cycle
 
 import torch
+from feast.models.catalogue import Network
 from torch import Tensor
 
 from benchmarks.gpu.bench import Bench
 from benchmarks.gpu.plans import ALL_INPUTS, POINTS_ONLY, plan_of
 from benchmarks.gpu.training import trained_weights
-from feast.data.batch import to_device
-from feast.data.samplers import AnyBatch, make_sampler
-from feast.models.catalogue import Network
-from feast.models.layers import Execution
+from feast.data.batch import Clouds, to_device
+from feast.nn.layers import Execution
 from feast.pipeline.plan import Plan
-from feast.training.runtime import start_runtime
-from feast.training.trainer import new_model
+from feast.runtime.runtime import start_runtime
+from feast.training.trainer import new_network
 from preprocess.cache.entry import NewEntry
 from preprocess.datasets.base import RawFrame
 from preprocess.stages.base import Frame
@@ -33,9 +32,12 @@ def measure(bench: Bench) -> None:
 def _measure_preset(bench: Bench, preset: str) -> None:
     with bench.row(preset) as row:
         plan = plan_of(bench, preset)
-        runtime, model = start_runtime(plan.config, bench.threads), new_model(plan).to(bench.device).eval()
+        runtime, model = (
+            start_runtime(plan.config, bench.threads),
+            new_network(plan.config)[1].to(bench.device).eval(),
+        )
 
-        def label(batch: AnyBatch, execution: Execution = runtime.execution) -> Tensor:
+        def label(batch: Clouds, execution: Execution = runtime.execution) -> Tensor:
             with runtime.autocast():
                 return _labels(model, to_device(batch, bench.device), execution)
 
@@ -61,7 +63,7 @@ def _measure_preset(bench: Bench, preset: str) -> None:
 def measure_agreement(bench: Bench) -> None:
     with bench.row("labels that a CPU shares, in float32") as row:
         plan = plan_of(bench, ALL_INPUTS)
-        model, batch = new_model(plan).eval(), _validation_batches(plan)[0]
+        model, batch = new_network(plan.config)[1].eval(), _validation_batches(plan)[0]
         model.load_state_dict(torch.load(trained_weights(bench), map_location="cpu"))
         on_cpu = _labels(model, batch, Execution("numba"))
         start_runtime(plan.config, bench.threads)
@@ -71,16 +73,16 @@ def measure_agreement(bench: Bench) -> None:
 
 
 @torch.no_grad()
-def _labels(model: Network, batch: AnyBatch, execution: Execution) -> Tensor:
+def _labels(model: Network, batch: Clouds, execution: Execution) -> Tensor:
     return model(batch, execution).logits.argmax(dim=1)
 
 
-def _validation_batches(plan: Plan) -> list[AnyBatch]:
-    return [_batch(plan, plan.store().frame(frame_id)) for frame_id in plan.splits["val"]]
+def _validation_batches(plan: Plan) -> list[Clouds]:
+    return [_batch(plan, plan.store.frame(frame_id)) for frame_id in plan.splits["val"]]
 
 
-def _batch(plan: Plan, frame: Frame) -> AnyBatch:
-    return make_sampler(plan.config).make_pass(frame, 0).batch
+def _batch(plan: Plan, frame: Frame) -> Clouds:
+    return plan.config.model.sampler(plan.config).tile(frame, 0).batch
 
 
 def _uncached_frame(plan: Plan, raw: RawFrame) -> Frame:
@@ -88,7 +90,7 @@ def _uncached_frame(plan: Plan, raw: RawFrame) -> Frame:
 
     @cache
     def entry(stage: str) -> NewEntry:
-        return STAGES[stage].compute(frame, plan.config.stage_settings.get(stage))
+        return STAGES[stage].compute(frame, plan.config.all_stages.get(stage))
 
     frame = Frame(raw.id, entry, plan.dataset.read(raw))
     return frame

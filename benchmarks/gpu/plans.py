@@ -5,9 +5,10 @@ from typing import Any
 
 from benchmarks.gpu.bench import Bench
 from benchmarks.held_out import read_xyz
-from feast.config.load import merged, resolve_configs
-from feast.config.model import SIZES
-from feast.pipeline.plan import Plan, make_plan, needed_stages
+from feast.config.load import resolve_configs
+from feast.config.presets import merged
+from feast.models.feast.settings import SIZES
+from feast.pipeline.plan import Plan, make_plan
 from preprocess.geometry.voxels import Voxels, voxelize
 from preprocess.stages.build import build_stage
 
@@ -40,7 +41,7 @@ def plan_of(bench: Bench, preset: str, **overrides: Any) -> Plan:
 def build_cache(bench: Bench) -> None:
     for preset in ALL_INPUTS, POINTS_ONLY, PCM:
         plan = plan_of(bench, preset)
-        for stage in needed_stages(plan.config):
+        for stage in plan.config.needed_stages:
             build_stage(plan.tasks(stage), workers=bench.threads, force=False)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from benchmarks.gpu.bench import DTYPES, Bench, Work, both_passes
 from benchmarks.gpu.floors import Floors
 from benchmarks.gpu.plans import BASE, scan_voxels
-from feast.models.mamba import BidirectionalMamba
+from feast.nn.mamba import BidirectionalMamba
 from feast.ops.backend import Backend
 from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
 from feast.ops.scan import selective_scan

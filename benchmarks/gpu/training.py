@@ -12,7 +12,7 @@ import torch
 
 from benchmarks.gpu.bench import Bench
 from benchmarks.gpu.plans import ALL_INPUTS, PCM, plan_of
-from feast.data.loader import Drawn
+from feast.data.loader import TrainingBatch
 from feast.ops.backend import Backend
 from feast.training.trainer import Trainer
 
@@ -51,11 +51,11 @@ def _measure_recipe(bench: Bench) -> None:
         row["scans_per_s"] = _scans_per_second(bench, trainer, loaded, workers)
 
 
-def _scans_per_second(bench: Bench, trainer: Trainer, batches: Iterator[Drawn], steps: int) -> float:
+def _scans_per_second(bench: Bench, trainer: Trainer, batches: Iterator[TrainingBatch], steps: int) -> float:
     """A mean by the wall clock, since a median would hide the loader's stalls."""
     scans = 0
 
-    def counted(drawn: Drawn) -> Drawn:
+    def counted(drawn: TrainingBatch) -> TrainingBatch:
         nonlocal scans
         scans += sum(len(batch.frame_ids) for batch in drawn.passes)
         return drawn

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from feast.pipeline.plan import Plan, needed_stages
+from feast.pipeline.plan import Plan
 from preprocess.arrays import Array
-from preprocess.datasets.base import COLOUR, Kind, RawFrame
+from preprocess.capture import COLOUR, Kind
+from preprocess.datasets.base import RawFrame
 from preprocess.geometry.projection import project
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST, Cloud
@@ -49,7 +50,7 @@ def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
 
 
 def read_frame(plan: Plan, raw: RawFrame) -> Frame:
-    return computed_frame(raw.id, plan.dataset.read(raw), plan.config.stage_settings)
+    return computed_frame(raw.id, plan.dataset.read(raw), plan.config.all_stages)
 
 
 def audit_frame(plan: Plan, raw: RawFrame) -> FrameAudit:
@@ -134,7 +135,7 @@ def data_warnings(plan: Plan, audits: Sequence[FrameAudit], summary: dict[str, A
         "a camera has under 1% of the points in view. Check the calibration's direction and units": [
             audit for audit in audits if audit.blind
         ],
-        "there is no image": [audit for audit in audits if plan.config.uses_camera and not audit.coverage],
+        "there is no image": [audit for audit in audits if plan.config.inputs.camera and not audit.coverage],
         "most points are masked, being NaN, infinite, zero or set aside": [
             audit for audit in audits if 2 * audit.masked > audit.points
         ],
@@ -151,7 +152,7 @@ def data_warnings(plan: Plan, audits: Sequence[FrameAudit], summary: dict[str, A
 
 
 def _clamped_share(plan: Plan, cloud: Cloud) -> float:
-    if RANGE_IMAGES.name not in needed_stages(plan.config):
+    if RANGE_IMAGES.name not in plan.config.needed_stages:
         return 0.0
     x, y, z = cloud.xyz.T
     elevation, image = np.degrees(np.arctan2(z, np.hypot(x, y))), plan.config.range_images

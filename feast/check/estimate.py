@@ -6,24 +6,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from feast.pipeline.plan import Plan, needed_stages
+from feast.pipeline.plan import Plan
 from preprocess.cache.writer import write_shard
 from preprocess.files import bytes_in
 from preprocess.stages.base import Frame
-from preprocess.stages.catalogue import STAGES
 from preprocess.stages.ingest import INGEST
 
 
 def estimate_cache(plan: Plan, frames: Sequence[Frame], read_seconds: float) -> dict[str, Any]:
     """Seconds are on one core. `read_seconds` is what one raw frame takes to read."""
     stages = {}
-    for name in needed_stages(plan.config):
-        stage, settings = STAGES[name], plan.config.stage_settings.get(name)
+    for name in plan.config.needed_stages:
+        configured = plan.config.all_stages[name]
+        stage = configured.stage
         for frame in frames:
             frame.load(stage)  # so that neither its sources nor Numba's compilation are timed
         with TemporaryDirectory() as folder:
             path, started = Path(folder) / "sample.zarr", time.perf_counter()
-            write_shard(path, stage.arrays, ((one.id, stage.compute(one, settings)) for one in frames), {})
+            write_shard(path, stage.arrays, ((one.id, configured.compute(one)) for one in frames), {})
             seconds = (time.perf_counter() - started) / len(frames) + (stage is INGEST) * read_seconds
             size = bytes_in(path) / len(frames)
         entries = sum(len(shard.frames) * len(shard.views_of(name)) for shard in plan.shards)

@@ -9,7 +9,6 @@ from feast.pipeline.claims import entries_of, live_claims
 from feast.pipeline.plan import Plan
 from feast.pipeline.steps import plan_steps
 from preprocess.files import bytes_in
-from preprocess.stages.catalogue import STAGES
 
 _log = logging.getLogger(__name__)
 _KEY = "[0-9a-f]" * 16
@@ -33,7 +32,7 @@ def collect_garbage(plans: Sequence[Plan], *, delete: bool, forget: Sequence[Pat
 def unused_entries(plans: Sequence[Plan], forget: Sequence[Path] = ()) -> list[Path]:
     cache = plans[0].config.cache.root
     # Listed before the claims are read: a workflow claims an entry before it writes it.
-    folders = [cache / name for name in (*STAGES, "encoders")]
+    folders = {cache / name for plan in plans for name in (*plan.config.all_stages, "encoders")}
     found = sorted(
         path for folder in folders for pattern in (*_ENTRIES, _DRAFTS) for path in folder.glob(pattern)
     )

@@ -2,7 +2,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from feast.config.load import WORKFLOW
+from feast.config.presets import WORKFLOW
 
 _FILES = ("Snakefile", "config.yaml", "profiles/default/config.yaml", "profiles/slurm/config.yaml")
 

@@ -6,14 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from feast.pipeline.plan import Plan, needed_stages
+from feast.pipeline.plan import Plan
 from feast.pipeline.reasons import stage_reasons, training_reasons
 from preprocess.cache.reader import ShardReader
 from preprocess.errors import InputError
 from preprocess.files import bytes_in, whole_file
-from preprocess.stages.catalogue import STAGES
-from preprocess.stages.export import export_frame
-from preprocess.stages.shards import describe
 
 
 def inspect(plan: Plan, frame_id: str | None, export: Path | None, *, as_json: bool) -> None:
@@ -22,7 +19,7 @@ def inspect(plan: Plan, frame_id: str | None, export: Path | None, *, as_json: b
 
 
 def cache_summary(plan: Plan) -> dict[str, Any]:
-    stages = {name: _stage_summary(plan, name) for name in STAGES}
+    stages = {name: _stage_summary(plan, name) for name in plan.config.all_stages}
     paths = plan.stage_paths("ingest")
     facts = [frame for path in paths if path.exists() for frame in ShardReader(path).attributes["facts"]]
     return {
@@ -41,35 +38,34 @@ def cache_summary(plan: Plan) -> dict[str, Any]:
 
 
 def _stage_summary(plan: Plan, name: str) -> dict[str, Any]:
-    tasks, paths = plan.tasks(name), plan.stage_paths(name)
-    faults = {path: ShardReader.fault_of(path, STAGES[name].arrays) for path in paths if path.exists()}
+    tasks, paths, configured = plan.tasks(name), plan.stage_paths(name), plan.config.all_stages[name]
+    faults = {path: ShardReader.fault_of(path, configured.stage.arrays) for path in paths if path.exists()}
     whole = [task for task in tasks if task.path in faults and not faults[task.path]]
     return {
         "key": plan.stage_key(name),
-        "needed": name in needed_stages(plan.config),
+        "needed": name in plan.config.needed_stages,
         "complete": len(whole) == len(paths),
-        "settings": describe(plan.config.stage_settings, name),
+        "settings": configured.described(),
         "shards": len(paths),
         "shards_built": len(whole),
         "frames": sum(len(task.shard.frames) for task in whole if not task.view),
         "bytes": sum(map(bytes_in, faults)),
-        "would_run_because": stage_reasons(plan, name) if name in needed_stages(plan.config) else [],
+        "would_run_because": stage_reasons(plan, name) if name in plan.config.needed_stages else [],
         "damage": [fault for fault in faults.values() if fault],
         "paths": list(map(str, paths)),
     }
 
 
 def _frame_summary(plan: Plan, frame_id: str, export: Path | None) -> dict[str, Any]:
-    frame = plan.store().frame(frame_id)
     built = plan.built_stages(frame_id)
-    arrays: dict[str, Any] = export_frame(frame, built)
+    arrays: dict[str, Any] = plan[frame_id]
     if export:
         if export.suffix != ".npz":
             raise InputError(f"--export writes a NumPy archive: give {export} the ending .npz.")
         with whole_file(export) as draft, draft.open("wb") as file:
             np.savez(file, **arrays)
     shapes = {name: {"shape": array.shape, "dtype": array.dtype.name} for name, array in arrays.items()}
-    unbuilt = [name for name in needed_stages(plan.config) if name not in built]
+    unbuilt = [name for name in plan.config.needed_stages if name not in built]
     return {"frame": frame_id, "stages_not_built": unbuilt, "arrays": shapes}
 
 

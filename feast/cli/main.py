@@ -31,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _plans(arguments: Namespace) -> list["Plan"]:
-    from feast.cli.plans import configured_plans
+    from feast.pipeline.written import configured_plans
 
     return configured_plans(arguments.configfile, arguments.preset)
 
@@ -80,7 +80,7 @@ def _predict(arguments: Namespace) -> None:
 
 def _gc(arguments: Namespace) -> None:
     from feast.cli.gc import collect_garbage
-    from feast.cli.plans import configured_plans
+    from feast.pipeline.written import configured_plans
 
     # Both what config.yaml says now and what snakemake last ran with
     plans = [*_plans(arguments), *configured_plans(Path("config.yaml"), None)]

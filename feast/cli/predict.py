@@ -11,7 +11,7 @@ import numpy as np
 from feast.predict.labeller import Labeller
 from feast.predict.outputs import Input, Outputs, find_inputs
 from preprocess.arrays import Array
-from preprocess.datasets.base import Photo
+from preprocess.capture import Photo
 from preprocess.errors import InputError, NotACloudError
 from preprocess.formats.photos import find_photos, read_photo
 from preprocess.formats.points import read_points
@@ -71,7 +71,7 @@ def _label(
 def _photos(labeller: Labeller, one: Input, request: Request) -> list[Photo]:
     if request.cameras is not None:
         return [read_photo(*files) for files in request.cameras]
-    return find_photos(one.path, one.tree) if labeller.config.uses_camera else []
+    return find_photos(one.path, one.tree) if labeller.config.inputs.camera else []
 
 
 def _summary(labels: Array, labeller: Labeller) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from feast.evaluation.predictions import read_prediction
-from feast.pipeline.plan import Plan, needed_stages
+from feast.pipeline.plan import Plan
 from feast.view.page import render_page
 from feast.view.panels import sheet_rows
 from feast.view.ply import write_ply
@@ -18,8 +18,8 @@ def view(plan: Plan, frame_id: str, out: Path, run: Path | None, voxel: int | No
     suffix = out.suffix.lower()
     if suffix not in (".png", ".html", ".ply"):
         raise InputError(f"give {out} the ending .png (a sheet of pictures), .html (3D) or .ply.")
-    frame, stages = plan.store().frame(frame_id), plan.built_stages(frame_id)
-    if unbuilt := [name for name in needed_stages(plan.config) if name not in stages]:
+    frame, stages = plan.store.frame(frame_id), plan.built_stages(frame_id)
+    if unbuilt := [name for name in plan.config.needed_stages if name not in stages]:
         print(f"not shown, since they are not built yet: {', '.join(unbuilt)}")
     predicted = None
     if run or plan.run_folder.exists():

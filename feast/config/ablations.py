@@ -1,10 +1,12 @@
-"""The form of workflow/ablations/*.yaml: a paper's tables, as changes to a config."""
+"""The form of a model's ablations.yaml: a paper's tables, as changes to a config."""
 
 from typing import Any
 
 from pydantic import Field
 
-from feast.config.load import WORKFLOW, read_yaml
+from feast.config.model import MODELS, model_folder
+from feast.config.validation import read_yaml
+from preprocess.errors import InputError
 from preprocess.settings import Settings
 
 
@@ -32,7 +34,6 @@ class Table(Settings):
 
 
 class Ablations(Settings):
-    models: tuple[str, ...]
     paper: str
     published_on: str
     published_note: str
@@ -42,5 +43,6 @@ class Ablations(Settings):
 
 
 def ablations_of(model: str) -> Ablations:
-    papers = (Ablations.model_validate(read_yaml(path)) for path in (WORKFLOW / "ablations").glob("*.yaml"))
-    return next(paper for paper in papers if model in paper.models)
+    if not (path := MODELS / str(model_folder(model)) / "ablations.yaml").exists():
+        raise InputError(f"ablate repeats a paper's tables, and {model} has none. Use `sweep` in the config.")
+    return Ablations.model_validate(read_yaml(path))

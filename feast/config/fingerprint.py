@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from feast.config.pcm import PcmSettings
 from feast.config.schema import Config
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
@@ -16,6 +15,7 @@ from preprocess.intake.span import Span
 from preprocess.intake.values import BRIGHTNESSES, groups_of
 
 FORMAT_VERSION = 2  # of training.json
+EARLY_COPY = "checkpoints/fingerprint.json"  # for a run that has not finished
 _ON_A_CAR = {
     "sensor_height": Span(1.6, 1.75, 1.9),
     "tilt": Span(0, 1, 3),
@@ -23,13 +23,16 @@ _ON_A_CAR = {
 
 
 def read_fingerprint(run: Path, config: Config) -> Fingerprint:
-    training = json.loads((run / "training.json").read_bytes())
+    path = run / "training.json"
+    if not path.exists() and not (path := run / EARLY_COPY).exists():
+        raise InputError(f"{run} keeps no fingerprint of its data yet. Let it finish training.")
+    training = json.loads(path.read_bytes())
     if (version := training["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{run} has format {version}, from a later release. Upgrade feast-mamba.")
     if "fingerprint" not in training:
         return _from_format_1(training, config, run)
     fingerprint = Fingerprint.model_validate(training["fingerprint"])
-    if fingerprint.kind == "object" and isinstance(config.model, PcmSettings) and not config.model.height:
+    if fingerprint.kind == "object" and not config.inputs.object_size:
         fingerprint.geometry = {}  # the network never learns an object's size
     return fingerprint
 
@@ -45,7 +48,9 @@ def _from_format_1(training: dict[str, Any], config: Config, run: Path) -> Finge
     spread = 3 if config.dataset.name == "folder" else 1.15  # a benchmark has one sensor
     for group in set(groups_of(features)) & set(BRIGHTNESSES):
         level = np.mean([features[name].mean for name in group]).item()
-        for name in group if level > 0 and features[group[0]].lowest >= 0 else ():
+        if level <= 0 or features[group[0]].lowest < 0:
+            continue
+        for name in group:
             features[name].level = Span(level / spread, level, level * spread)
             features[name].ceiling = features[name].highest
     size, geometry = config.voxelize.size, {}

@@ -1,102 +1,90 @@
-"""Settings of the network and its loss."""
+"""What the config and the cache need to know of a model. `feast.models.base.Model` adds the rest."""
 
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-
-from feast.config.pcm import PcmSettings
+from preprocess.extensions import Component, is_reference, load_reference, subclass_named
 from preprocess.settings import Settings
 from preprocess.stages.serialize import CachedOrder
 
+if TYPE_CHECKING:
+    from feast.config.schema import Config
+
+MODELS = Path(str(files("feast"))) / "models"
 Order = Literal[CachedOrder, "feature", "random"]
 
 
 @dataclass(frozen=True)
-class Size:
-    widths: tuple[int, ...]  # of the U-Net's levels, the finest first
-    encoder_width: int  # the paper's n_d: what each of the four encoders gives
-    fused_width: int  # the paper's D
-    state: int
-    range_widths: tuple[int, ...]
-    range_depths: tuple[int, ...]
-    image_encoder: str
+class Inputs:
+    """What a model's batches hold besides the points."""
 
-
-SIZES = {
-    "base": Size((32, 64, 128, 192, 256), 32, 32, 16, (32, 64, 128, 256), (1, 2, 3, 2), "resnet34.a1_in1k"),
-    "small": Size((16, 32, 48, 64, 96), 16, 16, 8, (16, 24, 32), (0, 1, 1), "resnet18.a1_in1k"),
-}
-
-
-class FeastSettings(Settings):
-    name: Literal["feast"]
-    """The preset sets it."""
-    size: Literal["base", "small"] = "base"
-    """`base` is the paper's size; `small` is the same architecture, narrow enough for a CPU."""
-    widths: tuple[PositiveInt, ...] | None = None
-    """Channels at each voxel level, the finest first. Unset: the size's."""
-    camera: bool = True
-    """Read the camera images."""
-    range_image: bool = True
-    """Read the range image."""
-    enhancement: bool = True
-    """Bidirectional enhancement. Off: a voxel or range cell just adds the image region under it."""
-    orders: Annotated[tuple[Order, ...], Field(min_length=1)] = ("nearest", "next_nearest", "feature")
-    """What each Mamba block scans, end to end. Also `z`, `hilbert`, `serpentine` and `random`."""
-    scanned_levels: PositiveInt | None = None
-    """Only so many of the coarsest levels have Mamba blocks; the finer ones just convolve. Unset: all."""
-    columns: PositiveFloat | None = None
-    """Each point also reads its place between the lowest and highest point of its vertical column, for
-    columns of 1, 2, 4 and 8 times this edge, in metres. Unset: it does not."""
-    pooling: Literal["mean", "max"] = "mean"
-    """How a coarser voxel sums up its children. `max` keeps thin things, such as kerbs, from fading."""
-    position: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
-    """The coordinates that each point reads. With few scenes, fewer leave less to learn by heart."""
-    relative_intensity: bool = False
-    """Divide each frame's intensity by its mean, so that no sensor's gain changes a label."""
-    image_encoder: str | None = None
-    """A timm model's name, or a folder with its config.json and model.safetensors. Unset: the size's."""
+    voxel_levels: bool = True
+    orders: tuple[Order, ...] = ()  # of each level's voxels
+    columns: float | None = None  # edge of the vertical columns whose heights follow the features
+    relative_intensity: bool = False  # divided by its frame's mean
+    object_size: bool = True  # whether anything tells how large an object is
+    range_image: bool = False
+    camera: bool = False
+    image_encoder: str | None = None  # a timm model's name or folder
     pretrained: bool = True
-    """Start the image encoder from its published weights."""
-    image_resize: Annotated[float, Field(gt=0, le=4)] = 1.0
-    """Images are scaled by this before anything else."""
-    image_stride: Literal[2, 4, 8, 16, 32] = 8
-    """Edge of an image region, in pixels."""
-    image_maps: PositiveInt | None = None
-    """Read only so many of the image encoder's maps, from that stride on, and drop its deeper layers.
-    Unset: all."""
-    drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """Chance that a voxel skips the coarsest level's scan in training. It falls evenly to 0 at the finest."""
-
-    @property
-    def level_widths(self) -> tuple[int, ...]:
-        return self.widths or SIZES[self.size].widths
+    image_resize: float = 1.0
+    image_stride: int = 8
 
     @property
     def cached_orders(self) -> tuple[CachedOrder, ...]:
         return tuple(sorted({order for order in self.orders if order != "feature" and order != "random"}))
 
 
-AnyModel = Annotated[FeastSettings | PcmSettings, Field(discriminator="name")]
+class ModelSettings(Component):
+    def inputs(self) -> Inputs:
+        return Inputs()
+
+    def cached_stages(self, config: "Config") -> Mapping[str, Settings | None]:
+        """The stages that the batches are made from, with their settings where the model decides them."""
+        inputs = self.inputs()
+        wanted = {
+            "voxelize": True,
+            "neighbors": inputs.camera,
+            "range_images": inputs.range_image,
+            "correspondences": inputs.camera,
+            "serialize": inputs.cached_orders,
+        }
+        return {name: None for name in wanted if wanted[name]}
+
+    def check(self, config: "Config") -> None:
+        """Raise a ValueError if the other sections do not suit the model."""
+        if config.source.task != "scenes":
+            raise ValueError(f"{self.name} labels scenes; choose a preset made for {config.dataset.name}")
+
+    def inherited(self, *, same_task: bool) -> dict[str, Any]:
+        """The settings that a run which starts from this model's weights takes over."""
+        return self.model_dump(mode="json")
+
+    def activation_bytes(self, levels: int) -> tuple[float, Sequence[float]]:
+        """Peak memory in training, for a point and for a voxel of each level. For `train.max_gigabytes`."""
+        return 2000, [5000 * (level + 1) for level in range(levels)]
+
+    @abstractmethod
+    def sampler(self, config: "Config") -> Any:
+        """The `feast.data.samplers.Sampler` that makes its batches."""
 
 
-class LossSettings(Settings):
-    cross_entropy: NonNegativeFloat = 1.0
-    """Weight of the cross-entropy (the paper's alpha)."""
-    lovasz: NonNegativeFloat = 1.0
-    """Weight of the Lovász-softmax (beta)."""
-    poly_focal: NonNegativeFloat = 0.0
-    """Weight of the Poly-1 sigmoid focal loss."""
-    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """Share of the cross-entropy's target that is spread over all classes."""
-    class_weights: tuple[NonNegativeFloat, ...] | None = None
-    """Cross-entropy weight of each class. Unset: all equal."""
-    orthogonal_range: NonNegativeFloat = 0.1
-    """Weight of the penalty between voxel and range features (gamma)."""
-    orthogonal_points: NonNegativeFloat = 0.1
-    """Weight of the penalty between those two and the point features (delta)."""
-    orthogonal_absolute: NonNegativeFloat = 1.0
-    """Within a penalty, the weight of the absolute cosine (lambda 1)."""
-    orthogonal_squared: NonNegativeFloat = 1.0
-    """Within a penalty, the weight of the squared cosine (lambda 2)."""
+def built_in_models() -> list[str]:
+    return sorted(path.parent.name for path in MODELS.glob("*/__init__.py"))
+
+
+def model_folder(name: str) -> str | None:
+    """A built-in model's name is its folder's, perhaps with a variant after a hyphen."""
+    return next((folder for folder in built_in_models() if name.partition("-")[0] == folder), None)
+
+
+def model_named(name: str) -> type[ModelSettings]:
+    if is_reference(name):
+        return subclass_named(name, load_reference("feast.models.base:Model"))
+    if not (folder := model_folder(name)):
+        raise ValueError(f"name is {name!r}; choose from {', '.join(built_in_models())}, or module:attribute")
+    return load_reference(f"feast.models.{folder}:MODEL")

@@ -1,21 +1,32 @@
 """The whole config of one run."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, model_validator
 
-from feast.config.model import AnyModel, FeastSettings, LossSettings
-from feast.config.training import AugmentSettings, EvaluateSettings, OpsSettings, TrainSettings
+from feast.config.model import Inputs, ModelSettings, model_named
+from feast.config.training import (
+    EXECUTION_SETTINGS,
+    AugmentSettings,
+    EvaluateSettings,
+    LossSettings,
+    OpsSettings,
+    TrackingSettings,
+    TrainSettings,
+)
 from preprocess.datasets.base import Dataset, DatasetSettings, Splits
-from preprocess.datasets.catalogue import DATASETS, open_dataset
+from preprocess.datasets.catalogue import dataset_named
+from preprocess.extensions import Component, configured, load_reference, name_in, references
 from preprocess.settings import Folder, Settings
+from preprocess.stages.base import Stage
+from preprocess.stages.catalogue import STAGES, ConfiguredStage, Stages, with_sources
 from preprocess.stages.neighbors import NeighborSettings
 from preprocess.stages.range_images import RangeImageSettings
-from preprocess.stages.sampling import SamplingSettings
 from preprocess.stages.serialize import SPATIAL_ORDERS, CachedOrder, SerializeSettings
-from preprocess.stages.shards import StageSettings
 from preprocess.stages.voxelize import VoxelizeSettings
+
+_TARGETS = ("all", "preprocess", "fetch_encoder", "train", "evaluate", "report", "submission", "ablate")
 
 
 class CacheSettings(Settings):
@@ -32,10 +43,9 @@ class ResultsSettings(Settings):
     """Where runs go."""
 
 
-def _known_dataset(dataset: DatasetSettings) -> DatasetSettings:
-    if dataset.name not in DATASETS:
-        raise ValueError(f"name is {dataset.name!r}; choose from {', '.join(DATASETS)}")
-    folds = DATASETS[dataset.name].folds
+def _dataset(values: Any) -> DatasetSettings:
+    kind = dataset_named(name_in(values))
+    dataset, folds = kind.settings_type.model_validate(values), kind.folds
     if dataset.fold is not None and dataset.fold > folds:
         raise ValueError(f"fold is {dataset.fold}, but {dataset.name} has {folds or 'no'} folds")
     if dataset.fold is not None and dataset.splits != Splits():
@@ -43,80 +53,117 @@ def _known_dataset(dataset: DatasetSettings) -> DatasetSettings:
     return dataset
 
 
+def _model(values: Any) -> ModelSettings:
+    return configured(model_named(name_in(values)), values)
+
+
+def _own_stage(values: Any) -> Settings:
+    if not isinstance(stage := load_reference(name := name_in(values)), Stage):
+        raise ValueError(f"{name} is not a feast.Stage")
+    if not (stage.reads and issubclass(stage.settings, Component)):
+        raise ValueError(f"{name} must read a stage, and its settings must be a subclass of feast.Component")
+    return configured(stage.settings, values)
+
+
 class Config(Settings):
     preset: str
     """The settings to start from. A list makes a run for each."""
-    dataset: Annotated[DatasetSettings, AfterValidator(_known_dataset)]
+    name: Annotated[str, Field(pattern=r"^\w[\w.=-]*$", max_length=200)] | None = None
+    """A name for the run: `results/<name>` points at it. Several runs add what differs, as `-lr=0.001`."""
+    dataset: Annotated[SerializeAsAny[DatasetSettings], BeforeValidator(_dataset)]
     cache: CacheSettings = CacheSettings()
     results: ResultsSettings = ResultsSettings()
     voxelize: VoxelizeSettings = VoxelizeSettings()
     range_images: RangeImageSettings = RangeImageSettings()
     neighbors: NeighborSettings = NeighborSettings()
     serialize: SerializeSettings = SerializeSettings()
-    model: AnyModel
+    stages: tuple[Annotated[SerializeAsAny[Component], BeforeValidator(_own_stage)], ...] = ()
+    """Your own cached stages, each with its `name` and settings: see [Extending](extending.md#a-stage)."""
+    model: Annotated[SerializeAsAny[ModelSettings], BeforeValidator(_model)]
     loss: LossSettings = LossSettings()
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    tracking: TrackingSettings = TrackingSettings()
     ops: OpsSettings = OpsSettings()
 
     @property
     def source(self) -> Dataset:
-        return open_dataset(self.dataset, self.cache.root)
+        return dataset_named(self.dataset.name)(self.dataset, self.cache.root)
 
     @property
-    def uses_camera(self) -> bool:
-        return isinstance(self.model, FeastSettings) and self.model.camera
-
-    @property
-    def relative_intensity(self) -> bool:
-        return isinstance(self.model, FeastSettings) and self.model.relative_intensity
+    def inputs(self) -> Inputs:
+        return self.model.inputs()
 
     @property
     def views(self) -> int:
-        return self.augment.views if self.augment.enabled and isinstance(self.model, FeastSettings) else 1
+        return self.augment.views if self.augment.enabled and self.inputs.voxel_levels else 1
 
     @property
-    def model_stages(self) -> list[str]:
-        """The stages that the model reads itself."""
-        if not isinstance(self.model, FeastSettings):
-            return ["voxelize" if self.source.task == "scenes" else "sampling"]
-        wanted = {
-            "voxelize": True,
-            "neighbors": self.model.camera,
-            "range_images": self.model.range_image,
-            "correspondences": self.model.camera,
-            "serialize": bool(self.model.cached_orders),
-        }
-        return [name for name in wanted if wanted[name]]
+    def features(self) -> tuple[str, ...]:
+        """The dataset's, and then those of the user's stages."""
+        return (*self.source.features, *(name for one in self.own_stages for name in one.stage.features))
 
     @property
-    def stage_settings(self) -> StageSettings:
+    def own_stages(self) -> list[ConfiguredStage]:
+        return [ConfiguredStage(load_reference(settings.name), settings) for settings in self.stages]
+
+    @property
+    def all_stages(self) -> Stages:
         settings: dict[str, Settings] = {
             "voxelize": self.voxelize,
             "range_images": self.range_images,
             "neighbors": self.neighbors,
             "serialize": self.serialize.model_copy(update={"orders": self._orders_to_cache}),
         }
-        if not isinstance(self.model, FeastSettings):
-            shape = self.model.pyramid_shape(self.source.task)
-            settings["sampling"] = SamplingSettings(points=self.model.points, shape=shape)
-        return settings
+        settings |= {name: own for name, own in self.model.cached_stages(self).items() if own}
+        built_in = {name: ConfiguredStage(stage, settings.get(name)) for name, stage in STAGES.items()}
+        return built_in | {one.stage.name: one for one in self.own_stages}
+
+    @property
+    def needed_stages(self) -> list[str]:
+        own = [one.stage.name for one in self.own_stages]
+        return with_sources(self.all_stages, [*self.model.cached_stages(self), *own])
+
+    @property
+    def own_code(self) -> list[str]:
+        """Each `module:attribute` that the config names."""
+        return list(references(self.model_dump(mode="json")))
+
+    @property
+    def keeps_best(self) -> bool:
+        """Never on a test split."""
+        return self.train.keep == "best" and self.source.has_validation
+
+    @property
+    def recipe(self) -> list[object]:
+        """The settings that decide the weights, besides those of the cache. No path is among them."""
+        return [
+            self.model.model_dump(mode="json", exclude={"image_encoder"}),
+            self.model_dump(mode="json", include={"loss", "augment"}),
+            self.augment.paste and self.range_images.model_dump(),  # pasted objects are thinned by it
+            self.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from", "resume_from"}),
+            self.ops.precision,
+        ]
 
     @property
     def _orders_to_cache(self) -> tuple[CachedOrder, ...]:
         """The spatial orders come as a pair, so that the paper's ablations share them."""
         if self.serialize.orders:
             return tuple(sorted(set(self.serialize.orders)))
-        needed = set(self.model.cached_orders if isinstance(self.model, FeastSettings) else ())
+        needed = set(self.inputs.cached_orders)
         if not needed or needed & set(SPATIAL_ORDERS):
             needed |= set(SPATIAL_ORDERS)
         return tuple(sorted(needed))
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if isinstance(self.model, FeastSettings):
-            self._check_feast(self.model)
+        self.model.check(self)
+        self._check_stages()
+        if self.train.init_from and self.train.resume_from:
+            raise ValueError("train.init_from and train.resume_from both choose the start; set only one")
+        if self.name in ("latest", "ablations", "index.html"):
+            raise ValueError(f"results/{self.name} is taken; choose another name")
         classes, weights, augment = self.source.class_map.names, self.loss.class_weights, self.augment
         # A folder's classes may be unknown until its settings are completed, and are checked then.
         if classes and weights is not None and len(weights) != len(classes):
@@ -129,21 +176,21 @@ class Config(Settings):
         ):
             if classes and max(numbers, default=0) >= len(classes):
                 raise ValueError(f"augment.{key} must lie between 0 and {len(classes) - 1}")
-        if not (self.loss.cross_entropy or self.loss.lovasz or self.loss.poly_focal):
+        if not (self.loss.cross_entropy or self.loss.lovasz or self.loss.poly_focal or self.loss.terms):
             raise ValueError("loss.cross_entropy, loss.lovasz and loss.poly_focal are all 0; raise one")
         if self.source.task != "scenes" and (augment.mixed_share or augment.kerb or augment.paste):
             raise ValueError(f"augment's mixes, kerb and paste are for scenes, not {self.dataset.name}")
         return self
 
-    def _check_feast(self, model: FeastSettings) -> None:
-        levels, widths = self.voxelize.levels, model.level_widths
-        if self.source.task != "scenes":
-            raise ValueError(f"FEAST-Mamba labels scenes; choose a pcm preset for {self.dataset.name}")
-        if len(widths) < levels or (model.widths and len(widths) > levels):
-            raise ValueError(
-                f"voxelize.levels is {levels}, so model.widths needs {levels} widths, not {len(widths)}"
-            )
-        if uncached := set(model.cached_orders) - set(self._orders_to_cache):
+    def _check_stages(self) -> None:
+        if uncached := set(self.inputs.cached_orders) - set(self._orders_to_cache):
             raise ValueError(f"serialize.orders lacks {', '.join(sorted(uncached))}, which model.orders uses")
-        if model.camera and not self.dataset.images:
+        if self.inputs.camera and not self.dataset.images:
             raise ValueError("model.camera is on and dataset.images is off; change one")
+        known = list(STAGES)
+        for stage in (one.stage for one in self.own_stages):
+            if stage.name in (*known, *_TARGETS) or not stage.name.isidentifier():
+                raise ValueError(f"stages: {stage.name!r} is taken or is not one word; rename that stage")
+            if absent := [source.name for source in stage.reads if source.name not in known]:
+                raise ValueError(f"stages: {stage.name} reads {absent[0]}, so list that one before it")
+            known.append(stage.name)

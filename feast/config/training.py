@@ -9,9 +9,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializeAsAny,
     model_validator,
 )
 
+from preprocess.extensions import Component, subclass_of
 from preprocess.settings import Folder, Settings
 
 
@@ -49,7 +51,7 @@ class AugmentSettings(Settings):
     drop_points: Fraction = 0.0
     """Chance of dropping a fifth of the points."""
     crop_share: Annotated[float, Field(gt=0, le=1)] = 1.0
-    """FEAST-Mamba keeps this share of a frame's points (with `train.max_voxels`, of its voxels), those
+    """A voxel model keeps this share of a frame's points (with `train.max_voxels`, of its voxels), those
     nearest to a random one."""
     farthest: PositiveInt | None = None
     """An object's `model.points` are drawn from so many of its farthest points. Unset: from all."""
@@ -95,6 +97,10 @@ class AugmentSettings(Settings):
     """Chance of flipping an image left to right."""
     colour_jitter: Fraction = 0.4
     """Largest relative change of an image's brightness, contrast and saturation."""
+    transforms: tuple[
+        Annotated[SerializeAsAny[Component], subclass_of("feast.data.transforms:Transform")], ...
+    ] = ()
+    """Your own transforms, each with its `name` and settings: see [Extending](extending.md#a-transform)."""
 
     @property
     def mixed_share(self) -> float:
@@ -113,9 +119,34 @@ class AugmentSettings(Settings):
         return self
 
 
+class LossSettings(Settings):
+    cross_entropy: NonNegativeFloat = 1.0
+    """Weight of the cross-entropy (the paper's alpha)."""
+    lovasz: NonNegativeFloat = 1.0
+    """Weight of the Lovász-softmax (beta)."""
+    poly_focal: NonNegativeFloat = 0.0
+    """Weight of the Poly-1 sigmoid focal loss."""
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Share of the cross-entropy's target that is spread over all classes."""
+    class_weights: tuple[NonNegativeFloat, ...] | None = None
+    """Cross-entropy weight of each class. Unset: all equal."""
+    orthogonal_range: NonNegativeFloat = 0.1
+    """Weight of the penalty between voxel and range features (gamma)."""
+    orthogonal_points: NonNegativeFloat = 0.1
+    """Weight of the penalty between those two and the point features (delta)."""
+    orthogonal_absolute: NonNegativeFloat = 1.0
+    """Within a penalty, the weight of the absolute cosine (lambda 1)."""
+    orthogonal_squared: NonNegativeFloat = 1.0
+    """Within a penalty, the weight of the squared cosine (lambda 2)."""
+    terms: tuple[Annotated[SerializeAsAny[Component], subclass_of("feast.training.losses:Loss")], ...] = ()
+    """Your own losses, each with its `name`, `weight` and settings: see [Extending](extending.md#a-loss)."""
+
+
 class TrainSettings(Settings):
     init_from: Folder | None = None
     """A finished run to fine-tune. Its head is replaced if the classes differ."""
+    resume_from: Folder | None = None
+    """A finished or stopped run to go on from, with its optimiser and step. `epochs` includes its own."""
     epochs: PositiveInt = 50
     """Passes over the training split."""
     max_steps: PositiveInt | None = None
@@ -134,7 +165,7 @@ class TrainSettings(Settings):
     """In place of the cosine: shares of the steps at which the learning rate drops, each time by the same
     factor, to end at `final_lr_share`."""
     block_lr_scale: PositiveFloat = 1.0
-    """The learning rate of the U-Net's blocks (for PCM, of the Mamba layers), as a share of `lr`."""
+    """The learning rate of the model's blocks, such as its Mamba layers, as a share of `lr`."""
     image_lr_scale: NonNegativeFloat = 0.1
     """The image encoder's learning rate, as a share of `lr`. 0 freezes it, with its norms' statistics."""
     weight_decay: NonNegativeFloat = 0.005
@@ -148,22 +179,23 @@ class TrainSettings(Settings):
     accumulate: PositiveInt = 1
     """Batches in an optimiser step."""
     voxel_budget: PositiveInt = 220_000
-    """A batch with more voxels (for PCM, points) than this is split into several forward passes."""
+    """A batch with more voxels (points, if the model has no voxels) is split into several forward passes."""
     max_points: Annotated[int, Field(ge=64)] = 400_000
     """A larger frame, or mix of frames, is cropped to the points nearest to a random one. With `max_voxels`,
     it is first thinned, to no fewer than two points a voxel on average."""
     max_voxels: PositiveInt | None = None
-    """FEAST-Mamba moves and distorts each frame by itself, crops it to so many voxels and only then mixes it,
-    as Pointcept does. Unset: crops count points, and a mix is moved as a whole."""
+    """A voxel model moves and distorts each frame by itself, crops it to so many voxels and only then mixes
+    it, as Pointcept does. Unset: crops count points, and a mix is moved as a whole."""
     max_gigabytes: PositiveFloat | None = None
-    """FEAST-Mamba also keeps its samples, and the tiles that it labels, small enough for their activations to
-    take about this much memory. Unset: only the counts limit them."""
+    """A voxel model also keeps its samples, and the tiles that it labels, small enough for their activations
+    to take about this much memory. Unset: only the counts limit them."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     """Seeds the weights, the order of frames and the augmentation. A list makes a run for each."""
     validate_every: PositiveInt = 1
-    """Epochs between validations. The last epoch is always validated."""
+    """Epochs between validations, for the curves. The epochs that `keep` chooses among are validated too."""
     keep: Literal["best", "last"] = "best"
-    """The epoch whose weights the run keeps. Always the last where the held-out split is a test split."""
+    """The weights that the run keeps: the best of ten evenly spaced epochs, or the last. Always the last
+    where the held-out split is a test split."""
     checkpoint_activations: bool = False
     """Recompute each block in the backward pass: less memory, more time, the same weights."""
     save_minutes: NonNegativeFloat = 10.0
@@ -173,16 +205,23 @@ class TrainSettings(Settings):
 
 
 # How a run is carried out, not what it computes: these stay out of its key.
-EXECUTION_SETTINGS = {"checkpoint_activations", "save_minutes", "loader_workers"}
+EXECUTION_SETTINGS = {"checkpoint_activations", "save_minutes", "loader_workers", "validate_every"}
 
 
 class EvaluateSettings(Settings):
     max_points: Annotated[int, Field(ge=64)] = 400_000
-    """FEAST-Mamba labels a larger frame in overlapping tiles of this many points."""
+    """A voxel model labels a larger frame in overlapping tiles of this many points."""
     tta: bool = False
     """Also score with test-time augmentation, in metrics-tta.json, and use it in `submission`."""
     smallest_part: NonNegativeInt = 0
     """In part segmentation, a part with fewer points than this is outvoted by their neighbours."""
+
+
+class TrackingSettings(Settings):
+    service: Literal["wandb", "mlflow"] | None = None
+    """Also send the config and the curves to Weights & Biases or MLflow. Unset: only TensorBoard's files."""
+    project: str = "feast-mamba"
+    """The project, which MLflow calls an experiment."""
 
 
 class OpsSettings(Settings):

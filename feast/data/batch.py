@@ -1,7 +1,9 @@
 """What a network reads: clouds packed end to end. Indices are int64 rows of the whole batch, -1 for none."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Self, TypeVar
 
@@ -9,7 +11,9 @@ import numba
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
+from feast.ops.sparse_conv import NeighbourTable
 from preprocess.arrays import Array
 
 Record = TypeVar("Record")
@@ -20,8 +24,17 @@ class Level:
     sizes: tuple[int, ...]  # voxels of each cloud
     from_finer: Tensor  # [F] this level's row for each voxel of the level below; at level 0, for each point
     finer_offsets: Tensor  # [F, 3] from that row's centroid to the finer voxel or point, in voxel edges
+    cells: Tensor  # [V, 3] int32 floor(xyz / edge), in Z-order; they may be negative
     adjacent: Tensor  # [V, 27] int32
     orders: dict[str, Tensor]  # [V] each; a cloud's rows stay within its own span
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @cached_property
+    def neighbours(self) -> NeighbourTable:
+        """Shared by the level's convolutions, since it keeps what they derive from `adjacent`."""
+        return NeighbourTable(self.adjacent)
 
 
 @dataclass(frozen=True)
@@ -48,16 +61,67 @@ class CameraView:
     range_cells: Pairing | None
 
 
+class Pinnable:
+    """PyTorch's loader calls this method, in a thread of its own, to make uploads asynchronous."""
+
+    def pin_memory(self) -> Self:
+        return map_tensors(self, Tensor.pin_memory)
+
+
 @dataclass(frozen=True)
-class Batch:
+class Clouds(Pinnable, ABC):
+    """What the trainer needs of any model's batch."""
+
     frame_ids: list[str]
     sizes: tuple[int, ...]  # points of each cloud
     xyz: Tensor  # [N, 3] metres, after augmentation
-    features: Tensor  # [N, F] the dataset's, then the heights in columns, if the model reads them
-    classes: Tensor  # [N] -1 where unlabelled
+    features: Tensor  # [N, F]
+    classes: Tensor  # [N] -1 where unlabelled; in classification [clouds]
+
+    @classmethod
+    @abstractmethod
+    def pack(cls, batches: Sequence[Any]) -> Self: ...
+
+    @property
+    def cost(self) -> int:
+        """What `train.voxel_budget` counts."""
+        return len(self.xyz)
+
+    def to(self, device: torch.device | str) -> Self:
+        return to_device(self, torch.device(device))
+
+    def without_camera(self) -> Self:
+        return self
+
+
+@dataclass(frozen=True)
+class Batch(Clouds):
+    """A voxel model's batch. The features are the cache's, and then any heights in columns."""
+
     levels: list[Level]  # the finest first
     range_view: RangeView | None
     camera_view: CameraView | None
+
+    @classmethod
+    def pack(cls, batches: Sequence["Batch"]) -> "Batch":
+        return _pack(batches)
+
+    @property
+    def cost(self) -> int:
+        return len(self.levels[0])
+
+    @property
+    def point_to_voxel(self) -> Tensor:
+        return self.levels[0].from_finer
+
+    @property
+    def coordinates(self) -> Tensor:
+        """int32 [V, 4]: each finest voxel's cloud, and its x, y and z from 0, as spconv takes them."""
+        clouds = enumerate(self.levels[0].cells.split(list(self.levels[0].sizes)))
+        return torch.cat([functional.pad(cells - cells.amin(0), (1, 0), value=n) for n, cells in clouds])
+
+    def without_camera(self) -> "Batch":
+        return replace(self, camera_view=None)
 
 
 def index_tensor(indices: Array) -> Tensor:
@@ -84,20 +148,11 @@ def map_tensors(value: Record, change: Callable[[Tensor], Tensor]) -> Record:
     return changed
 
 
-class Pinnable:
-    """PyTorch's loader calls this method, in a thread of its own, to make uploads asynchronous."""
-
-    def pin_memory(self) -> Self:
-        return map_tensors(self, Tensor.pin_memory)
-
-
-def pack(batches: Sequence[Batch]) -> Batch:
-    if len(batches) == 1:
-        return batches[0]
+def _pack(batches: Sequence[Batch]) -> Batch:
     points = [len(batch.xyz) for batch in batches]
     ranges = [batch.range_view for batch in batches if batch.range_view]
     cells = [view.cell_to_point.numel() for view in ranges]
-    voxels = [len(batch.levels[0].adjacent) for batch in batches]
+    voxels = [len(batch.levels[0]) for batch in batches]
     seen = {number: batch.camera_view for number, batch in enumerate(batches) if batch.camera_view}
     first_voxels, first_cells = (list(accumulate(counts, initial=0)) for counts in (voxels, cells or voxels))
     cameras = [_moved(view, first_voxels[number], first_cells[number]) for number, view in seen.items()]
@@ -143,11 +198,12 @@ def _moved(view: CameraView, first_voxel: int, first_cell: int) -> CameraView:
 
 
 def _pack_levels(levels: Sequence[Level]) -> Level:
-    voxels = [len(level.adjacent) for level in levels]
+    voxels = [len(level) for level in levels]
     return Level(
         sizes=tuple(size for level in levels for size in level.sizes),
         from_finer=shifted([level.from_finer for level in levels], voxels),
         finer_offsets=torch.cat([level.finer_offsets for level in levels]),
+        cells=torch.cat([level.cells for level in levels]),
         adjacent=shifted([level.adjacent for level in levels], voxels),
         orders={name: shifted([level.orders[name] for level in levels], voxels) for name in levels[0].orders},
     )

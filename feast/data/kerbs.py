@@ -13,7 +13,7 @@ _BRIGHTER = 0.3  # at most; paving returns more light than asphalt
 _HEADING_SPREAD = 0.1  # radians
 
 
-def draw_kerb(scene: Scene, settings: AugmentSettings, random: np.random.Generator) -> Scene:
+def random_kerb(scene: Scene, settings: AugmentSettings, random: np.random.Generator) -> Scene:
     """Half of the kerbs run along x, as a road does under a car; the others run anywhere."""
     if not settings.kerb or random.random() >= settings.kerb:
         return scene

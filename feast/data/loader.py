@@ -3,22 +3,20 @@
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from feast.config.schema import Config
-from feast.data.batch import Batch, Pinnable
-from feast.data.pasting import Bank, cut_objects, scans_to_cut
-from feast.data.samplers import AnyBatch, Pass, make_sampler
-from feast.signals import STOP_SIGNALS
+from feast.data.batch import Clouds, Pinnable
+from feast.data.dataset import FrameDataset, collate
+from feast.data.samplers import Sampler, Tile
+from feast.runtime.signals import STOP_SIGNALS
 from preprocess.arrays import Array
 from preprocess.errors import InputError
 from preprocess.stages.base import Frame
-from preprocess.stages.store import Frames, FrameStore
+from preprocess.stages.store import Frames
 
 _GRACE_SECONDS = 25
 
@@ -26,72 +24,55 @@ Asked = TypeVar("Asked")
 Loaded = TypeVar("Loaded")
 
 
-class Request(NamedTuple):
+class BatchRequest(NamedTuple):
     frame_ids: Sequence[str]
     epoch: int
 
 
-@dataclass(frozen=True)
-class Drawn(Pinnable):
-    passes: list[AnyBatch]
-    rebuilt: int  # samples that could not use cached indices
-
-
-class PassRequest(NamedTuple):
+class TileRequest(NamedTuple):
     frame_id: str
     number: int
     matrix: Array | None
 
 
+@dataclass(frozen=True)
+class TrainingBatch(Pinnable):
+    microbatches: list[Clouds]  # a forward pass each
+    rebuilt: int  # samples that could not use cached indices
+
+
+@dataclass(frozen=True)
 class TrainingBatches:
-    def __init__(self, store: FrameStore, config: Config, frame_ids: Sequence[str]) -> None:
-        self.store, self.config, self.frame_ids, self.sampler = store, config, frame_ids, make_sampler(config)
+    dataset: FrameDataset
 
-    def __call__(self, request: Request) -> Drawn:
-        samples, rebuilt = zip(
-            *(self._draw(frame_id, request.epoch) for frame_id in request.frame_ids), strict=True
-        )
-        groups = within_budget(samples, self.config.train.voxel_budget)
-        return Drawn([self.sampler.pack(group) for group in groups], sum(rebuilt))
-
-    def _draw(self, frame_id: str, epoch: int) -> tuple[AnyBatch, bool]:
-        random = np.random.default_rng([self.config.train.seed, epoch, *frame_id.encode()])
-
-        def partner() -> Frame:
-            return self.store.frame(self.frame_ids[int(random.integers(len(self.frame_ids)))])
-
-        frame = self.store.frame(frame_id, view=int(random.integers(self.config.views)))
-        return self.sampler.draw(frame, partner, random, self._objects)
-
-    @cached_property
-    def _objects(self) -> Bank:
-        settings = self.config.augment
-        frames = map(
-            self.store.frame, scans_to_cut(self.frame_ids) if settings.enabled and settings.paste else ()
-        )
-        return cut_objects(map(self.sampler.whole, frames), settings)
+    def __call__(self, request: BatchRequest) -> TrainingBatch:
+        settings, samples, rebuilt = self.dataset.config.train, [], 0
+        for frame_id in request.frame_ids:
+            random = np.random.default_rng([settings.seed, request.epoch, *frame_id.encode()])
+            sample, was_rebuilt = self.dataset.sample(frame_id, random)
+            samples.append(sample)
+            rebuilt += was_rebuilt
+        return TrainingBatch(list(map(collate, within_budget(samples, settings.voxel_budget))), rebuilt)
 
 
-class EvaluationPasses:
-    def __init__(self, store: Frames, config: Config) -> None:
-        self.store, self.sampler = store, make_sampler(config)
-        self._frame: Frame | None = None  # a frame's passes come one after another
+@dataclass
+class EvaluationTiles:
+    store: Frames
+    sampler: Sampler
+    _frame: Frame | None = None  # a frame's tiles come one after another
 
-    def __call__(self, request: PassRequest) -> Pass:
+    def __call__(self, request: TileRequest) -> Tile:
         if self._frame is None or self._frame.id != request.frame_id:
             self._frame = self.store.frame(request.frame_id)
-        return self.sampler.make_pass(self._frame, request.number, request.matrix)
+        return self.sampler.tile(self._frame, request.number, request.matrix)
 
 
-def within_budget(samples: Sequence[AnyBatch], budget: int) -> list[list[AnyBatch]]:
+def within_budget(samples: Sequence[Clouds], budget: int) -> list[list[Clouds]]:
     """First fit, the largest first. A sample over the budget goes alone."""
-
-    def size(sample: AnyBatch) -> int:
-        return len(sample.levels[0].adjacent if isinstance(sample, Batch) else sample.xyz)
-
-    groups: list[list[AnyBatch]] = []
-    for sample in sorted(samples, key=size, reverse=True):
-        if not (fitting := [group for group in groups if sum(map(size, group)) + size(sample) <= budget]):
+    groups: list[list[Clouds]] = []
+    for sample in sorted(samples, key=lambda one: -one.cost):
+        fitting = [group for group in groups if sum(one.cost for one in group) + sample.cost <= budget]
+        if not fitting:
             groups.append([])
         (fitting[0] if fitting else groups[-1]).append(sample)
     return groups

@@ -56,7 +56,7 @@ def polarmix(
     )
     objects = second.is_of(pasted_classes)
     angles = [0, *((np.arange(2) + random.random(2)) * 2 * np.pi / 3)]
-    copies = [second.take(np.flatnonzero(objects)).transformed(turn_about_z(angle)) for angle in angles]
+    copies = [second.take(objects).transformed(turn_about_z(angle)) for angle in angles]
     return joined([_swapped(first, own, second, other & ~objects), *copies])
 
 
@@ -71,11 +71,11 @@ def sectormix(scenes: Sequence[Scene], mirror: float, random: np.random.Generato
             scene.xyz @ (signs * [-np.sin(edge), np.cos(edge), 0]).astype(np.float32) > 0
             for edge in (start, stop)
         )
-        parts.append(scene.take(np.flatnonzero(after_start & ~after_stop)).transformed(np.diag(signs)))
+        parts.append(scene.take(after_start & ~after_stop).transformed(np.diag(signs)))
     return joined(parts) if any(map(len, parts)) else scenes[0]
 
 
 def _swapped(first: Scene, leaving: Bool, second: Scene, arriving: Bool) -> Scene:
     if leaving.all() and not arriving.any():
         return first
-    return joined([first.take(np.flatnonzero(~leaving)), second.take(np.flatnonzero(arriving))])
+    return joined([first.take(~leaving), second.take(arriving)])

@@ -42,9 +42,11 @@ def cut_objects(scenes: Iterable[Scene], settings: AugmentSettings) -> Bank:
     for scene in scenes:
         ground = _ground(scene, settings)
         for cutouts, kind in zip(bank, settings.paste_kinds, strict=True):
-            members = scene.take(np.flatnonzero(scene.is_of(kind)))
-            for centre in random.choice(members.xyz, _CUTS_PER_SCAN) if len(members) and len(ground) else ():
-                points = members.take(np.flatnonzero(_ranges(members.xyz - centre) < _RADIUS))
+            members = scene.take(scene.is_of(kind))
+            if not (len(members) and len(ground)):
+                continue
+            for centre in random.choice(members.xyz, _CUTS_PER_SCAN):
+                points = members.take(_ranges(members.xyz - centre) < _RADIUS)
                 below = ground[_ranges(ground - centre).argmin()]
                 if len(points) >= _FEWEST_POINTS and _ranges(below - centre) < _GROUND_WITHIN:
                     loose = replace(points, frames=(), source=np.full(len(points), NO_FRAME))
@@ -83,7 +85,7 @@ def _thinned(points: Scene, scanned_at: float, placed_at: Float32, sensor: Range
     x, y, z = points.xyz.T
     rows = np.degrees(np.arctan2(z, np.hypot(x, y))) * sensor.height / (sensor.up - sensor.down)
     columns = np.degrees(np.arctan2(y, x)) * sensor.width / 360
-    return points.take(np.flatnonzero(np.maximum(rows % 1, columns % 1) * placed_at <= scanned_at))
+    return points.take(np.maximum(rows % 1, columns % 1) * placed_at <= scanned_at)
 
 
 def _ground(scene: Scene, settings: AugmentSettings) -> Float32:

@@ -1,19 +1,20 @@
-"""Points drawn from one or more frames. Each remembers its own frame and row, and so its own pixels."""
+"""Points taken from one or more frames. Each remembers its own frame and row, and so its own pixels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from feast.config.schema import Config
 from preprocess.arrays import Array, Bool, Float32, Int64
-from preprocess.datasets.base import NORMAL
+from preprocess.capture import NORMAL
 from preprocess.formats.columns import INTENSITY
 from preprocess.geometry.views import transformed
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
 
 NO_FRAME = -1  # the source of a made-up point, which has no pixel and no range cell
-_PER_POINT = ("source", "rows", "xyz", "features", "classes")
+PER_POINT = ("source", "rows", "xyz", "features", "classes")
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,11 @@ class Scene:
     intact: bool  # one whole frame, at most turned, mirrored and evenly scaled: its cached indices hold
 
     @classmethod
-    def of(cls, frame: Frame, feature_names: tuple[str, ...], relative_intensity: bool = False) -> "Scene":
-        cloud = frame.load(INGEST)
-        features = cloud.features
-        if relative_intensity and INTENSITY in feature_names:
+    def of(cls, frame: Frame, config: Config) -> "Scene":
+        cloud, feature_names = frame.load(INGEST), config.features
+        own = [frame.entry(one.stage).read(name) for one in config.own_stages for name in one.stage.features]
+        features = np.column_stack([cloud.features, *own]).astype(np.float32) if own else cloud.features
+        if config.inputs.relative_intensity and INTENSITY in feature_names:
             column, features = feature_names.index(INTENSITY), features.copy()
             features[:, column] /= np.abs(features[:, column]).mean() or 1
         rows = np.arange(len(cloud.xyz))
@@ -42,11 +44,12 @@ class Scene:
         return len(self.xyz)
 
     def take(self, points: Array) -> "Scene":
-        """`points` ascend."""
+        """`points` are ascending rows, or a mask."""
+        points = np.flatnonzero(points) if points.dtype == bool else points
         if len(points) == len(self):
             return self
         return replace(
-            self, intact=False, **{name: getattr(self, name).take(points, axis=0) for name in _PER_POINT}
+            self, intact=False, **{name: getattr(self, name).take(points, axis=0) for name in PER_POINT}
         )
 
     def is_of(self, classes: Sequence[int]) -> Bool:
@@ -80,5 +83,5 @@ def joined(scenes: Sequence[Scene]) -> Scene:
         replace(scene, source=np.array([*map(frames.index, scene.frames), NO_FRAME])[scene.source])
         for scene in scenes
     ]
-    arrays = {name: np.concatenate([getattr(scene, name) for scene in scenes]) for name in _PER_POINT}
+    arrays = {name: np.concatenate([getattr(scene, name) for scene in scenes]) for name in PER_POINT}
     return Scene(frames, scenes[0].feature_names, intact=False, **arrays)

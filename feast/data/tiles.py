@@ -1,10 +1,29 @@
 """A cloud too large for one pass, in tiles. One tile labels each point, and sees its surroundings too."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from preprocess.arrays import Float32, Int64
+from preprocess.geometry.voxels import Voxels
 
+_FEWEST_POINTS = 64
 _CORE_SHARE = 0.7  # of a tile's points, at most; the rest is context
+
+
+def points_within(gigabytes: float, voxels: Voxels, point_bytes: float, voxel_bytes: Sequence[float]) -> int:
+    """So many fit, wherever they are cut: a voxel's points share its cost, and the dearest are counted.
+
+    Counting points cannot tell: where they lie far apart, no level has fewer voxels than points.
+    """
+    costs = np.zeros(len(voxels.levels[-1].counts), np.float32)
+    for level, size in zip(voxels.levels[::-1], voxel_bytes[::-1], strict=True):
+        costs += size / level.counts
+        costs = costs[level.from_finer]
+    totals, budget = np.cumsum(np.sort(costs + point_bytes)[::-1], dtype=np.float64), gigabytes * 1e9
+    if totals[-1] <= budget:  # a mix of frames has room for more of the same
+        return int(budget / totals[-1] * len(totals))
+    return max(int(np.searchsorted(totals, budget)), _FEWEST_POINTS)
 
 
 def tile_count(points: int, most: int) -> int:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from feast.data.augment_points import crop
 from feast.data.scene import Scene
+from feast.data.transforms import crop
 from preprocess.geometry.correspondences import first_occurrences
 from preprocess.geometry.voxels import voxelize
 

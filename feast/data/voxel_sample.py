@@ -1,4 +1,4 @@
-"""A scene as FEAST-Mamba reads it: a batch of one."""
+"""A scene as a voxel model reads it: a batch of one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feast.config.model import FeastSettings
+from feast.config.model import Inputs
 from feast.config.schema import Config
 from feast.data.augment_images import augment_view
 from feast.data.batch import Batch, CameraView, Level, Pairing, RangeView, index_tensor, pack_cameras
@@ -40,38 +40,35 @@ class _Indices:
     nearest: Callable[[Array], Int32]
 
 
-def voxel_sample(
-    scene: Scene, moved_by: Array, config: Config, model: FeastSettings, random: np.random.Generator | None
-) -> Batch:
+def voxel_sample(scene: Scene, moved_by: Array, config: Config, random: np.random.Generator | None) -> Batch:
     """`moved_by` is the matrix that an intact scene has been multiplied by. `random` is for training."""
+    inputs = config.inputs
     indices = (
-        _cached(scene, moved_by, model, random) if scene.intact else _rebuilt(scene, config, model, random)
+        _cached(scene, moved_by, inputs, random) if scene.intact else _rebuilt(scene, config, inputs, random)
     )
-    cells = _range_cells(scene) if model.range_image else None
+    cells = _range_cells(scene) if inputs.range_image else None
     features = scene.features
-    if model.columns:
-        features = np.hstack([features, column_heights(scene.xyz, model.columns)])
+    if inputs.columns:
+        features = np.hstack([features, column_heights(scene.xyz, inputs.columns)])
     dropping = config.augment.drop_images if config.augment.enabled else 0
-    blind = not model.camera or (random and dropping and random.random() < dropping)
+    blind = not inputs.camera or (random and dropping and random.random() < dropping)
     return Batch(
         frame_ids=[scene.frames[0].id],
         sizes=(len(scene),),
         xyz=torch.from_numpy(scene.xyz),
         features=torch.from_numpy(features),
         classes=index_tensor(scene.classes),
-        levels=_levels(indices, config.voxelize.size, model, random),
+        levels=_levels(indices, config.voxelize.size, inputs, random),
         range_view=RangeView(*map(index_tensor, cells)) if cells else None,
         camera_view=None
         if blind
-        else _cameras(scene, indices, cells[1] if cells else None, config, model, random),
+        else _cameras(scene, indices, cells[1] if cells else None, config, inputs, random),
     )
 
 
-def _cached(
-    scene: Scene, moved_by: Array, model: FeastSettings, random: np.random.Generator | None
-) -> _Indices:
+def _cached(scene: Scene, moved_by: Array, inputs: Inputs, random: np.random.Generator | None) -> _Indices:
     (frame,), orders = scene.frames, {}
-    if model.cached_orders:
+    if inputs.cached_orders:
         stored = frame.load(SERIALIZE)
         orders = stored.read(start=int(random.integers(stored.starts)) if random else 0)
 
@@ -82,14 +79,12 @@ def _cached(
     return _Indices(viewed_xyz(frame), to_scene, frame.load(VOXELIZE), orders, nearest)
 
 
-def _rebuilt(
-    scene: Scene, config: Config, model: FeastSettings, random: np.random.Generator | None
-) -> _Indices:
+def _rebuilt(scene: Scene, config: Config, inputs: Inputs, random: np.random.Generator | None) -> _Indices:
     voxels = voxelize(scene.xyz, config.voxelize.size, config.voxelize.levels)
     start, centroids = int(random.integers(1, 2**31)) if random else 0, voxels.levels[0].centroids
     orders: dict[str, list[Int32]] = {
         name: [level_orders(level, (name,), start)[:, 0] for level in voxels.levels]
-        for name in model.cached_orders
+        for name in inputs.cached_orders
     }
 
     def nearest(rows: Array) -> Int32:
@@ -99,14 +94,14 @@ def _rebuilt(
 
 
 def _levels(
-    indices: _Indices, edge: float, model: FeastSettings, random: np.random.Generator | None
+    indices: _Indices, edge: float, inputs: Inputs, random: np.random.Generator | None
 ) -> list[Level]:
     levels, finer, tables = [], indices.xyz, adjacency_tables(indices.voxels)
     for number, (level, table) in enumerate(zip(indices.voxels.levels, tables, strict=True)):
         orders: dict[str, Tensor] = {
-            name: index_tensor(indices.orders[name][number]) for name in model.cached_orders
+            name: index_tensor(indices.orders[name][number]) for name in inputs.cached_orders
         }
-        if "random" in model.orders:
+        if "random" in inputs.orders:
             orders["random"] = index_tensor(
                 (random or np.random.default_rng(len(table))).permutation(len(table))
             )
@@ -116,6 +111,7 @@ def _levels(
                 (len(table),),
                 index_tensor(level.from_finer),
                 torch.from_numpy(offsets),
+                torch.from_numpy(level.cells),
                 torch.from_numpy(table),
                 orders,
             )
@@ -151,7 +147,7 @@ def _cameras(
     indices: _Indices,
     cell_to_point: Int64 | None,
     config: Config,
-    model: FeastSettings,
+    inputs: Inputs,
     random: np.random.Generator | None,
 ) -> CameraView | None:
     views = []
@@ -163,17 +159,17 @@ def _cameras(
             )
             if not links.visible.any():
                 continue
-            image = cloud.image(camera, model.image_resize)
+            image = cloud.image(camera, inputs.image_resize)
             links = replace(
                 links, pixels=_rescaled(links.pixels, cloud.cameras[camera].size, image.shape[1::-1])
             )
             if random and config.augment.enabled:
                 image, links = augment_view(image, links, config.augment, random)
             size = image.shape[1::-1]
-            voxels = match_regions(links.voxel, links, size, model.image_stride)
+            voxels = match_regions(links.voxel, links, size, inputs.image_stride)
             cells = None
             if cell_to_point is not None:
-                match = match_regions(links.range_cell, links, size, model.image_stride)
+                match = match_regions(links.range_cell, links, size, inputs.image_stride)
                 cells = _range_pairing(match, cell_to_point[number], number * cell_to_point[number].size)
             central = voxels.items[voxels.central]
             pairing = _pairing(voxels, voxels.items, np.column_stack([central, indices.nearest(central)]))

@@ -1,7 +1,6 @@
 """Where a model goes wrong: by distance, by what the cameras see, and by frame."""
 
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,20 +8,15 @@ import numpy as np
 from feast.evaluation.confusion import Confusion
 from feast.evaluation.predictor import Labelled
 from feast.evaluation.scorer import Scorer, shape_iou
-from feast.view.render import Rendering
-from feast.view.sheet import encoded
-from feast.view.subject import Subject
 from preprocess.arrays import Array
 from preprocess.cache.keys import key_of
 from preprocess.datasets.base import Dataset
-from preprocess.files import whole_folder
 from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.store import Frames
 
 DISTANCES = (0, 2, 5, 10, 20, 30, 50, 100)  # metres at which each band starts
 WORST_FRAMES = 6
-_PICTURE_SIZE = (480, 300)
 
 
 class ByDistance:
@@ -96,24 +90,16 @@ class WorstFrames:
             ranked = _Ranked(score, key_of(frame_id), frame_id, predicted)
             self._worst = sorted([*self._worst, ranked], key=lambda one: one[:2])[:WORST_FRAMES]
 
-    def draw(self, store: Frames, folder: Path) -> list[dict[str, Any]]:
-        """Replace `folder` with the frames' pictures, and describe them, the worst first."""
-        with whole_folder(folder, replace=True) as draft:
-            return [self._draw(place, store, draft, folder.name) for place in range(len(self._worst))]
-
-    def _draw(self, place: int, store: Frames, draft: Path, folder: str) -> dict[str, Any]:
-        one, names = self._worst[place], self._dataset.class_map.names
-        subject = Subject(store.frame(one.frame_id), self._dataset, [INGEST.name], one.predicted)
-        cloud, colourings = subject.cloud, subject.labels
-        record: dict[str, Any] = {"frame": one.frame_id, "score": one.score}
-        if self._dataset.task == "classification":
-            record |= {"truth": names[cloud.classes[0]], "predicted": names[one.predicted[0]]}
-            colourings = {"height": subject.measured["height"]}
-        else:
-            record["classes"] = [names[n] for n in np.union1d(cloud.classes, one.predicted) if n >= 0]
-        rendering, files = Rendering(cloud.xyz, cloud.kind, _PICTURE_SIZE), {}
-        for name, colouring in colourings.items():
-            file = draft / f"{place + 1}-{name}.jpg"
-            file.write_bytes(encoded(rendering.paint(colouring.rgb), ".jpg"))
-            files[name] = f"{folder}/{file.name}"
-        return record | {"pictures": files}
+    def described(self, store: Frames) -> list[dict[str, Any]]:
+        """The worst first. The report draws the pictures that are named here."""
+        names, records = self._dataset.class_map.names, []
+        for place, one in enumerate(self._worst, 1):
+            truth = store.frame(one.frame_id).load(INGEST).classes
+            record: dict[str, Any] = {"frame": one.frame_id, "score": one.score}
+            if self._dataset.task == "classification":
+                record |= {"truth": names[truth[0]], "predicted": names[one.predicted[0]]}
+            else:
+                record["classes"] = [names[n] for n in np.union1d(truth, one.predicted) if n >= 0]
+            kinds = ["truth", "prediction", "error"] if "classes" in record else ["height"]
+            records.append(record | {"pictures": {kind: f"worst/{place}-{kind}.jpg" for kind in kinds}})
+        return records

@@ -6,35 +6,38 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
+from feast.data.cache import Cache
 from feast.evaluation.breakdown import ByCamera, ByDistance, WorstFrames
 from feast.evaluation.predictions import FILE_NAME, prediction_entry
 from feast.evaluation.predictor import AS_IT_IS, Labelled, Matrices, Predictor, augmentation_matrices
 from feast.evaluation.scorer import Scorer
-from feast.pipeline.plan import Plan
-from feast.training.checkpoints import FORMAT_VERSION, load_model
-from feast.training.runtime import start_runtime
+from feast.models.weights import load_model
+from feast.runtime.runtime import start_runtime
 from preprocess.arrays import Array
 from preprocess.cache.entry import ArraySpec, NewEntry
 from preprocess.cache.writer import write_shard
-from preprocess.datasets.base import IGNORED, Dataset
+from preprocess.capture import IGNORED
+from preprocess.datasets.base import Dataset
 from preprocess.stages.ingest import INGEST
 
+FORMAT_VERSION = 1  # of metrics.json
 _log = logging.getLogger(__name__)
 _PREDICTIONS = {
     "labels": ArraySpec(("point",), "predicted label in the dataset's own ids, in the file's point order")
 }
 
 
-def run_predictor(plan: Plan, threads: int) -> Predictor:
-    runtime = start_runtime(plan.config, threads)
+def run_predictor(cache: Cache, run: Path, threads: int) -> Predictor:
+    runtime = start_runtime(cache.config, threads)
     return Predictor(
-        load_model(plan.run_folder / "model.safetensors").to(runtime.device),
-        plan.config,
-        plan.store(),
+        load_model(run / "model.safetensors", trust_code=cache.config.own_code).to(runtime.device),
+        cache.config,
+        cache.store,
         runtime,
-        plan.fingerprint,
+        cache.fingerprint,
     )
 
 
@@ -52,37 +55,37 @@ def score(predictor: Predictor, frame_ids: Sequence[str], *, matrices: Matrices 
     return scorer
 
 
-def evaluate_augmented(plan: Plan, threads: int) -> dict[str, Any]:
-    matrices = augmentation_matrices(plan.config.augment)
-    scores = score(run_predictor(plan, threads), plan.splits["val"], matrices=matrices).scores()
+def evaluate_augmented(cache: Cache, run: Path, threads: int) -> dict[str, Any]:
+    matrices = augmentation_matrices(cache.config.augment)
+    scores = score(run_predictor(cache, run, threads), cache.splits["val"], matrices=matrices).scores()
     return scores | {"passes": len(matrices), "format_version": FORMAT_VERSION}
 
 
-def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
-    """Write the run's predictions.zarr and pictures of its worst frames, and return its metrics."""
-    predictor, dataset = run_predictor(plan, threads), plan.dataset
+def evaluate(cache: Cache, run: Path, threads: int) -> dict[str, Any]:
+    """Write the run's predictions.zarr, and return its metrics."""
+    predictor, dataset = run_predictor(cache, run, threads), cache.dataset
     overall, worst = Scorer(dataset), WorstFrames(dataset)
     by_distance, by_camera = ByDistance(dataset), ByCamera(dataset)
     counts: Counter[str] = Counter()
 
     def scored_predictions() -> Iterator[tuple[str, NewEntry]]:
-        for one in predictor.label(plan.splits["val"], also_without_camera=plan.config.uses_camera):
+        for one in predictor.label(cache.splits["val"], also_without_camera=cache.config.inputs.camera):
             cloud = one.frame.load(INGEST)
             counts.update(frames=1, points=cloud.usable, masked=cloud.masked)
             overall.add(one.truth, one.predicted, cloud.category)
             worst.add(one.frame.id, one.truth, one.predicted, cloud.category)
             if dataset.task == "scenes":
                 by_distance.add(cloud.xyz, one.truth, one.predicted, has_sensor=cloud.kind == "scan")
-            if plan.config.uses_camera:
+            if cache.config.inputs.camera:
                 by_camera.add(one)
             yield one.frame.id, prediction_entry(one.frame, dataset, own_ids(one, dataset))
 
-    started, provenance = time.perf_counter(), {"run": plan.run_folder.name}
-    write_shard(plan.run_folder / FILE_NAME, _PREDICTIONS, scored_predictions(), provenance, replace=True)
+    started, provenance = time.perf_counter(), {"run": run.name}
+    write_shard(run / FILE_NAME, _PREDICTIONS, scored_predictions(), provenance, replace=True)
     seconds = time.perf_counter() - started
     _log.info(
         "%s: %s",
-        plan.run_folder,
+        run,
         ", ".join(f"{name} {value:.4f}" for name, value in overall.summary().items()),
     )
     metrics = overall.scores() | {
@@ -94,13 +97,13 @@ def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
             "task": dataset.task,
             "simulated": dataset.simulated,
             "benchmark": bool(dataset.published or dataset.folds),
-            "official_splits": plan.official,
-            "missing": plan.missing,
-            "frames_also_trained_on": len(plan.leaked),
+            "official_splits": cache.official,
+            "missing": cache.missing,
+            "frames_also_trained_on": len(cache.leaked),
             "scores_empty_classes": dataset.scores_empty_classes,
         },
-        "published": [asdict(published) for published in dataset.published] if plan.official else [],
-        "worst_frames": worst.draw(predictor.store, plan.run_folder / "worst"),
+        "published": [asdict(published) for published in dataset.published] if cache.official else [],
+        "worst_frames": worst.described(predictor.store),
         "speed": {
             "seconds": seconds,
             "points": counts["points"],
@@ -112,10 +115,10 @@ def evaluate(plan: Plan, threads: int) -> dict[str, Any]:
     }
     if dataset.task == "scenes":
         metrics["by_distance"] = by_distance.scores()
-    if plan.config.uses_camera:
+    if cache.config.inputs.camera:
         metrics |= by_camera.scores()
-    if "test" in plan.splits:
-        metrics["test"] = score(predictor, plan.splits["test"]).scores() | {
-            "frames": len(plan.splits["test"])
+    if "test" in cache.splits:
+        metrics["test"] = score(predictor, cache.splits["test"]).scores() | {
+            "frames": len(cache.splits["test"])
         }
     return metrics

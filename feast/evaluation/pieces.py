@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from feast.predict.blocks import blocks
+from feast.evaluation.blocks import blocks
 from preprocess.arrays import Bool, Int32
-from preprocess.datasets.base import Capture
+from preprocess.capture import Capture
 from preprocess.intake.fingerprint import Fingerprint
 from preprocess.stages.base import Frame
+from preprocess.stages.catalogue import Stages
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.memory import computed_frame
-from preprocess.stages.shards import StageSettings
 
 _WIDER = 1.25  # than the widest training cloud
 
@@ -38,12 +38,12 @@ def is_one_piece(frame: Frame, window: float) -> bool:
     return len(list(islice(_blocks(frame, window), 2))) == 1
 
 
-def pieces(frame: Frame, window: float, settings: StageSettings) -> Iterator[Piece]:
+def pieces(frame: Frame, window: float, stages: Stages) -> Iterator[Piece]:
     cloud = frame.load(INGEST)
     for rows, own in _blocks(frame, window):
         points = np.hstack([cloud.xyz[rows], cloud.features[rows]])
         capture = Capture(points, cloud.classes[rows], cloud.photos, Path(frame.id), "room")
-        yield Piece(computed_frame(frame.id, capture, settings), rows, own)
+        yield Piece(computed_frame(frame.id, capture, stages), rows, own)
 
 
 def _blocks(frame: Frame, window: float) -> Iterator[tuple[Int32, Bool]]:

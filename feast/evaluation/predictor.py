@@ -11,25 +11,23 @@ import torch
 
 from feast.config.schema import Config
 from feast.config.training import AugmentSettings
-from feast.data.batch import Batch, to_device
-from feast.data.loader import EvaluationPasses, PassRequest, load
-from feast.data.samplers import AnyBatch, Pass
+from feast.data.loader import EvaluationTiles, TileRequest, load
+from feast.data.samplers import Sampler, Tile
 from feast.evaluation.pieces import is_one_piece, pieces, room_window
 from feast.evaluation.small_parts import absorb_small_parts
-from feast.models.catalogue import Network
-from feast.training.runtime import Runtime, naming_memory
+from feast.models.base import Prediction
+from feast.runtime.runtime import Runtime, naming_memory
 from preprocess.arrays import Array
-from preprocess.datasets.base import IGNORED
+from preprocess.capture import IGNORED
 from preprocess.geometry.views import turn_about_z
 from preprocess.intake.fingerprint import Fingerprint
 from preprocess.progress import progress
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.memory import OneFrame
-from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.store import Frames
 
-_EVALUATION_MEMORY = "Lower evaluate.max_points (FEAST-Mamba) or model.points (Point Cloud Mamba)."
+_EVALUATION_MEMORY = "Lower evaluate.max_points, or model.points where the model has that."
 _VOTES = 10
 Matrices = Sequence[Array | None]  # a pass for each, whose probabilities are summed
 AS_IT_IS: Matrices = (None,)
@@ -49,7 +47,7 @@ class Labelled:
 def augmentation_matrices(settings: AugmentSettings) -> list[Array | None]:
     """Only changes that the recipe trains on: right-angle turns at three scales, and one mirror image.
 
-    A recipe that only stretches the axes gets ten such stretches, as in Point Cloud Mamba's voting.
+    A recipe that only stretches the axes gets ten such stretches, as is usual in voting on objects.
     """
     if not settings.enabled:
         return [None]
@@ -70,7 +68,7 @@ def fill_with_commonest(classes: Array) -> None:
 class Predictor:
     def __init__(
         self,
-        model: Network,
+        model: torch.nn.Module,
         config: Config,
         store: Frames,
         runtime: Runtime,
@@ -105,31 +103,33 @@ class Predictor:
     def _label_own(
         self, frame_ids: Sequence[str], matrices: Matrices, also_blind: bool
     ) -> Iterator[_Classes]:
-        make = EvaluationPasses(self.store, self.config)
-        counts = {frame_id: self._pass_count(make, self.store.frame(frame_id)) for frame_id in frame_ids}
+        make = EvaluationTiles(self.store, self.config.model.sampler(self.config))
+        counts = {
+            frame_id: self._tile_count(make.sampler, self.store.frame(frame_id)) for frame_id in frame_ids
+        }
         requests = (
-            PassRequest(frame_id, number, matrix)
+            TileRequest(frame_id, number, matrix)
             for frame_id, count in counts.items()
             for number, matrix in product(range(count), matrices)
         )
-        passes = load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
+        tiles = load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
         self.model.eval()
         for frame_id, count in counts.items():
             frame = self.store.frame(frame_id)
             if count:
-                yield self._combine(frame, passes, count, len(matrices), also_blind)
+                yield self._combine(frame, tiles, count, len(matrices), also_blind)
             else:
                 yield self._in_pieces(frame, matrices, also_blind)
 
-    def _pass_count(self, make: EvaluationPasses, frame: Frame) -> int:
+    def _tile_count(self, sampler: Sampler, frame: Frame) -> int:
         """0 for a frame that goes in pieces."""
-        return make.sampler.pass_count(frame) if not self._window or is_one_piece(frame, self._window) else 0
+        return sampler.tile_count(frame) if not self._window or is_one_piece(frame, self._window) else 0
 
     def _in_pieces(self, frame: Frame, matrices: Matrices, also_blind: bool) -> _Classes:
         assert self._window
         truth, here = frame.load(INGEST).classes, replace(self.runtime, loader_workers=0)
         predicted, blind = np.full((2, len(truth)), IGNORED, np.int16)
-        for piece in pieces(frame, self._window, self.config.stage_settings):
+        for piece in pieces(frame, self._window, self.config.all_stages):
             predictor = Predictor(self.model, self.config, OneFrame(piece.frame), here)
             _, *found = next(predictor._label_own([frame.id], matrices, also_blind))
             for classes, own in zip((predicted, blind), found, strict=True):
@@ -143,7 +143,7 @@ class Predictor:
 
     @torch.no_grad()
     def _combine(
-        self, frame: Frame, passes: Iterator[Pass], tiles: int, repeats: int, also_blind: bool
+        self, frame: Frame, tiles: Iterator[Tile], count: int, repeats: int, also_blind: bool
     ) -> _Classes:
         cloud, dataset = frame.load(INGEST), self.dataset
         truth = cloud.classes[:1] if dataset.task == "classification" else cloud.classes
@@ -153,19 +153,17 @@ class Predictor:
             else range(len(dataset.class_map.ids))
         )
         predicted, blind = np.full((2, len(truth)), IGNORED, np.int16)
-        for _ in range(tiles):
+        for _ in range(count):
             sums = torch.zeros(())
-            for one in islice(passes, repeats):
-                batch = to_device(one.batch, self.runtime.device)
-                batches = [batch, _without_camera(batch)] if also_blind else [batch]
+            for one in islice(tiles, repeats):
+                batch = one.batch.to(self.runtime.device)
+                batches = [batch, batch.without_camera()] if also_blind else [batch]
                 with self.runtime.autocast(), naming_memory(_EVALUATION_MEMORY):
-                    logits = torch.stack(
-                        [self.model(each, self.runtime.execution).logits for each in batches]
-                    )
+                    logits = torch.stack([Prediction.of(self.model(each)).logits for each in batches])
                 sums = sums + logits[..., allowed.start : allowed.stop].float().softmax(dim=2)
             classes = sums.argmax(dim=2).cpu().numpy()
             if dataset.task == "parts":
-                xyz = cloud.xyz[frame.load(SAMPLING).rows]
+                xyz = cloud.xyz[one.rows]
                 classes = np.stack(
                     [absorb_small_parts(xyz, row, self.config.evaluate.smallest_part) for row in classes]
                 )
@@ -174,7 +172,3 @@ class Predictor:
         if not dataset.allows_no_label:
             fill_with_commonest(predicted)
         return truth, predicted, blind if also_blind else None
-
-
-def _without_camera(batch: AnyBatch) -> AnyBatch:
-    return replace(batch, camera_view=None) if isinstance(batch, Batch) else batch

@@ -1,1 +1,1 @@
-"""Networks and the blocks that they share."""
+"""A folder for each model. Its `MODEL` is a subclass of `base.Model`."""

@@ -19,6 +19,17 @@ Requested = Literal["auto"] | Backend
 _log = logging.getLogger(__name__)
 _EXTENSIONS = ("mamba_ssm.ops.selective_scan_interface", "spconv.pytorch")
 _faults: dict[tuple[Backend, torch.device], str | None] = {}
+_requested: Requested = "auto"
+
+
+def set_backend(requested: Requested) -> None:
+    """For every operator call in this process that names no back end."""
+    global _requested
+    _requested = requested
+
+
+def requested_backend() -> Requested:
+    return _requested
 
 
 def choose_backend(requested: Requested, device: torch.device) -> Backend:

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from feast.ops.backend import Backend, Requested, choose_backend
+from feast.ops.backend import Backend, Requested, choose_backend, requested_backend
 
 
-def backend_for(requested: Requested, rows: Tensor) -> Backend:
+def backend_for(requested: Requested | None, rows: Tensor) -> Backend:
     """Every operator starts with this: it would take any name that it does not know for the reference."""
-    return choose_backend(requested, rows.device)
+    return choose_backend(requested or requested_backend(), rows.device)
 
 
 def check_shapes(backend: Backend, **arguments: tuple[Tensor, str]) -> dict[str, int]:

@@ -7,8 +7,8 @@ from functools import reduce
 from typing import Any
 
 from feast.config.ablations import Table, ablations_of
-from feast.config.load import merged, resolve_configs, varied
-from feast.config.model import FeastSettings
+from feast.config.load import resolve_configs, varied
+from feast.config.presets import merged
 from feast.config.schema import Config
 from feast.pipeline.plan import Plan, Surveys, make_plan
 from feast.pipeline.reasons import differences
@@ -36,7 +36,7 @@ def plan_studies(written: Mapping[str, Any], surveys: Surveys | None = None) -> 
     """A study for each preset and fold."""
     groups: dict[str, dict[int, Config]] = {}
     for config in resolve_configs(written, seeds=_SEEDS):
-        rest = config.model_dump_json(exclude={"train": {"seed"}})
+        rest = config.model_dump_json(exclude={"name": True, "train": {"seed"}})
         groups.setdefault(rest, {})[config.train.seed] = config
     surveys = surveys or Surveys()
     return [_plan_study(list(by_seed.values()), surveys) for by_seed in groups.values()]
@@ -64,9 +64,10 @@ class _Variants:
 
 def _plan_study(seeded: Sequence[Config], surveys: Surveys) -> Study:
     config, paper = seeded[0], ablations_of(seeded[0].model.name)
-    if config.train.init_from:
+    if config.train.init_from or config.train.resume_from:
         raise InputError(
-            "ablate trains from scratch, since no variant may start ahead. Remove train.init_from."
+            "ablate trains from scratch, since no variant may start ahead. "
+            "Remove train.init_from and train.resume_from."
         )
     variants = _Variants(seeded, paper.full, surveys)
     full, left_out = variants.runs({}), list[str]()
@@ -118,6 +119,6 @@ def _variant(config: Config, overrides: Mapping[str, Any]) -> Config:
     """It reads the user's own `serialize.orders` if they suffice, and otherwise derives them."""
     variant = varied(config, merged(overrides, {"serialize": {"orders": None}}))
     own = config.serialize.orders
-    if own and isinstance(variant.model, FeastSettings) and set(variant.model.cached_orders) <= set(own):
+    if own and set(variant.inputs.cached_orders) <= set(own):
         return varied(config, overrides)
     return variant

@@ -36,6 +36,14 @@ def record_claim(plan: Plan, steps: Iterable[Step]) -> None:
         write_text(path, json.dumps(claim))
 
 
+def last_working_folder(cache_root: Path) -> Path | None:
+    """The folder that holds this cache, or else the last one that used it."""
+    claims = sorted(cache_root.glob("claims/*.json"), key=lambda path: -path.stat().st_mtime)
+    users = [Path(json.loads(path.read_bytes())["working_folder"]) for path in claims]
+    folders = [cache_root.absolute().parent, *users] if (cache_root / "ingest").is_dir() else []
+    return next((folder for folder in folders if (folder / "config.yaml").exists()), None)
+
+
 def live_claims(cache_root: Path, results_root: Path, forget: Collection[Path]) -> Claims:
     """A working folder that is gone may just have moved, so its claims hold until the user says otherwise."""
     claims, deleted = Claims(), {folder.resolve() for folder in forget}

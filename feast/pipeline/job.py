@@ -9,8 +9,9 @@ import signal
 from pathlib import Path
 
 from feast.pipeline.faults import exit_on_fault
-from feast.pipeline.launch import ON_DEVICES, leads
-from feast.signals import STOP_SIGNALS
+from feast.pipeline.launch import ON_DEVICES
+from feast.runtime.environment import leads
+from feast.runtime.signals import STOP_SIGNALS
 from preprocess.imports import lasting_imports
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h

@@ -10,30 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from feast.signals import STOP_SIGNALS
+from feast.runtime.environment import RANK, RENDEZVOUS
+from feast.runtime.signals import STOP_SIGNALS
 
 if TYPE_CHECKING:  # job.py imports this module before NumPy may load
     from feast.config.training import OpsSettings
 
 ON_DEVICES = ("train", "evaluate", "evaluate_tta", "submission")
-RENDEZVOUS = "FEAST_MAMBA_RENDEZVOUS"  # a file in the working folder, so that no server has to listen
-_RANK = "FEAST_MAMBA_RANK"  # "own count", where Slurm does not say
-
-
-def rank_of_process() -> tuple[int, int, int]:
-    """Its rank, its rank on this node, and how many there are."""
-    if _RANK in os.environ:
-        own, count = map(int, os.environ[_RANK].split())
-        return own, own, count
-    return int(os.environ["SLURM_PROCID"]), int(os.environ["SLURM_LOCALID"]), int(os.environ["SLURM_NTASKS"])
-
-
-def leads() -> bool:
-    return RENDEZVOUS not in os.environ or rank_of_process()[0] == 0
-
-
-def local_rank() -> int | None:
-    return rank_of_process()[1] if RENDEZVOUS in os.environ else None
 
 
 def local_processes(settings: "OpsSettings") -> int:
@@ -56,7 +39,7 @@ def launch(
     else:
         environment = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} | environment
         ranks = [
-            subprocess.Popen(command, env=environment | {_RANK: f"{own} {processes}"})
+            subprocess.Popen(command, env=environment | {RANK: f"{own} {processes}"})
             for own in range(processes)
         ]
         for number in STOP_SIGNALS:

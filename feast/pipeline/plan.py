@@ -1,73 +1,41 @@
 """Everything that one config asks for, by key. Jobs read a plan and nothing else."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from feast.config.load import read_run_config, validate
+from feast.config.runs import checkpoint_path, finished_weights, read_run_config
 from feast.config.schema import Config
-from feast.config.training import EXECUTION_SETTINGS
-from feast.pipeline.image_encoder import EncoderSource, locate_encoder
-from preprocess.cache.inventory import read_raw
-from preprocess.cache.keys import content_digest, key_of, source_digest
-from preprocess.datasets.base import Dataset, DatasetSettings, RawFrame, Survey
+from feast.config.validation import validate
+from feast.data.cache import Cache
+from feast.pipeline.keys import run_keys, stage_key
+from feast.training.image_encoder import EncoderSource, locate_encoder
+from preprocess.cache.code import code_digest, own_files, working_folder_code
+from preprocess.datasets.base import DatasetSettings, RawFrame, Survey
 from preprocess.errors import InputError
+from preprocess.extensions import is_reference, use_code_in
+from preprocess.files import point_link, write_files
 from preprocess.intake.comparison import check_voxels
 from preprocess.intake.fingerprint import Fingerprint
-from preprocess.stages.build import ShardTask, shard_tasks
-from preprocess.stages.catalogue import STAGES, with_sources
-from preprocess.stages.shards import Shard, plan_shards, stage_paths
-from preprocess.stages.store import FrameStore
-
-_PACKAGE = Path(__file__).parents[1]
-_MODEL_SOURCE = (
-    "models/*.py",
-    "data/*.py",
-    "config/model.py",
-    "training/losses.py",
-    "training/muon.py",
-    "training/norms.py",
-    "training/optimiser.py",
-    "training/schedule.py",
-    "training/update.py",
-)
-_PCM_SOURCE = ("models/pcm/*.py", "config/pcm.py")
+from preprocess.stages.build import ShardTask
+from preprocess.stages.shards import Shard, plan_shards
 
 
-@dataclass(frozen=True)
-class Plan:
-    config: Config
-    splits: dict[str, list[str]]  # frame IDs
-    official: bool
-    missing: list[str]
-    shards: list[Shard]
-    encoder: EncoderSource | None
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Plan(Cache):
+    weights_key: str
     run_key: str
-    notes: Sequence[str] = ()  # on the data, for the user
-    fingerprint: Fingerprint | None = None  # of a folder's training clouds
-    copies: Path | None = None  # set by a training job, on its node
-
-    @cached_property
-    def dataset(self) -> Dataset:
-        return self.config.source
+    code: dict[str, str]  # the user's modules as they were when the keys were made, decoded as Latin-1
 
     @property
     def run_folder(self) -> Path:
         return self.config.results.root / f"{self.config.preset}-{self.run_key}"
 
-    @cached_property
-    def leaked(self) -> list[str]:
-        """The held-out frames that are trained on too. A scene counts under any ID, if its files do."""
-        frames = {frame.id: frame for shard in self.shards for frame in shard.frames}
-        is_scene = self.dataset.task == "scenes"
-        contents = {one: tuple(frame.digests.values()) if is_scene else one for one, frame in frames.items()}
-        trained = {contents[one] for one in self.splits["train"]}
-        return [
-            one for one in (*self.splits["val"], *self.splits.get("test", ())) if contents[one] in trained
-        ]
+    @property
+    def encoder(self) -> EncoderSource | None:
+        return locate_encoder(self.config)
 
     @property
     def warnings(self) -> list[str]:
@@ -77,52 +45,44 @@ class Plan:
         return [*self.notes, f"{leak}, which flatters the scores."]
 
     def stage_key(self, stage: str) -> str:
-        return _stage_key(self.shards, stage)
+        return stage_key(self.shards, stage)
 
     def stage_paths(self, stage: str) -> list[Path]:
-        return stage_paths(self.shards, self.config.cache.root, stage)
+        root = self.config.cache.root
+        return [shard.path(root, stage, view) for shard in self.shards for view in shard.views_of(stage)]
 
     def tasks(self, stage: str) -> list[ShardTask]:
-        return shard_tasks(stage, self.shards, self.dataset, self.config.stage_settings)
+        configured = self.config.all_stages[stage]
+        views = ((shard, view) for shard in self.shards for view in shard.views_of(stage))
+        return [ShardTask(shard, view, self.dataset, configured) for shard, view in views]
 
-    def built_stages(self, frame_id: str) -> list[str]:
-        """The stages that can be decoded for a frame."""
-        shard = self.store().shard_of(frame_id)
-        present = {name for name in STAGES if shard.path(self.config.cache.root, name).exists()}
-        built = [
-            name for name in STAGES if present >= {name, *(source.name for source in STAGES[name].reads)}
-        ]
-        if not built:
-            raise InputError(f"frame {frame_id} is not cached yet. Run `snakemake --cores all preprocess`.")
-        return built
-
-    def store(self) -> FrameStore:
-        return FrameStore(self.config.cache.root, self.shards, self.copies)
+    def point_links(self) -> None:
+        """results/latest, and the run's name if it has one."""
+        for name in filter(None, ("latest", self.config.name)):
+            point_link(self.config.results.root / name, self.run_folder)
 
     def to_json(self) -> str:
-        shards = [vars(shard) for shard in self.shards]
-        encoder = self.encoder and asdict(self.encoder)
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        config = self.config.model_dump(mode="json")
-        fingerprint = self.fingerprint and self.fingerprint.model_dump()
-        fields |= {"config": config, "shards": shards, "encoder": encoder, "fingerprint": fingerprint}
-        return json.dumps(fields, default=str)
+        values = {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "config": self.config.model_dump(mode="json"),
+            "shards": list(map(vars, self.shards)),
+            "fingerprint": self.fingerprint and self.fingerprint.model_dump(),
+        }
+        return json.dumps(values, default=str)
 
     @classmethod
-    def from_json(cls, text: str) -> "Plan":
-        fields: dict[str, Any] = json.loads(text)
-        fields["config"] = Config.model_validate(fields["config"])
-        if fingerprint := fields.get("fingerprint"):
-            fields["fingerprint"] = Fingerprint.model_validate(fingerprint)
-        fields["shards"] = [
+    def read(cls, path: Path) -> "Plan":
+        """A frozen plan. The user may have edited their code while the job waited, so it brings its own."""
+        values: dict[str, Any] = json.loads(path.read_bytes())
+        if code := {name: text.encode("latin-1") for name, text in values["code"].items()}:
+            write_files(folder := path.resolve().with_suffix(".code"), code)
+            use_code_in(folder)
+        values["config"] = Config.model_validate(values["config"])
+        values["fingerprint"] = values["fingerprint"] and Fingerprint.model_validate(values["fingerprint"])
+        values["shards"] = [
             Shard(**shard | {"frames": [RawFrame(*frame) for frame in shard["frames"]]})
-            for shard in fields["shards"]
+            for shard in values["shards"]
         ]
-        if encoder := fields["encoder"]:
-            fields["encoder"] = EncoderSource(
-                **encoder | {"weights": encoder["weights"] and Path(encoder["weights"])}
-            )
-        return cls(**fields)
+        return cls(**values)
 
 
 class Surveys:
@@ -138,8 +98,8 @@ class Surveys:
         return validate(dict(config) | {"dataset": self._completed[data]})
 
     def survey(self, config: Config, splits: tuple[str, ...]) -> Survey:
-        if (asked := (self._data_of(config), splits, config.uses_camera)) not in self._surveys:
-            self._surveys[asked] = config.source.survey(splits, needs_images=config.uses_camera)
+        if (asked := (self._data_of(config), splits, config.inputs.camera)) not in self._surveys:
+            self._surveys[asked] = config.source.survey(splits, needs_images=config.inputs.camera)
         return self._surveys[asked]
 
     @staticmethod
@@ -150,29 +110,19 @@ class Surveys:
 def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
     surveys = surveys or Surveys()
     config = surveys.completed(config)
-    if start := config.train.init_from:
-        _check_start(start, config)
+    _check_start(config)
+    if (service := config.tracking.service) and not find_spec(service):
+        raise InputError(f"tracking.service is {service}. Run `pip install 'feast-mamba[{service}]'`.")
+    link = config.results.root / (config.name or "latest")
+    if link.exists() and not link.is_symlink():
+        raise InputError(f"{link} is in the way of a link to the run. Move it, or change `name`.")
     encoder = locate_encoder(config)
     data = _plan_data(config, surveys.survey(config, ("train", "val")))
     if data["fingerprint"]:
         check_voxels(data["fingerprint"], config.voxelize.size, config.dataset.options, config.dataset.root)
-    source = _MODEL_SOURCE if config.model.name == "feast" else _MODEL_SOURCE + _PCM_SOURCE
-    run_key = key_of(
-        config.preset,
-        config.model.model_dump(exclude={"image_encoder"}),
-        encoder and encoder.key,
-        config.loss.model_dump(),
-        config.augment.model_dump(),
-        config.augment.paste and config.range_images.model_dump(),  # pasted objects are thinned by it
-        config.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from"}),
-        start and content_digest(read_raw(start / "model.safetensors")),
-        config.ops.precision,
-        config.evaluate.model_dump(exclude={"tta"}),  # they change the scores, and so the epoch that is kept
-        data["splits"],
-        [_stage_key(data["shards"], stage) for stage in needed_stages(config)],
-        source_digest(path for pattern in source for path in _PACKAGE.glob(pattern)),
-    )
-    return Plan(config, encoder=encoder, run_key=run_key, **data)
+    weights_key, run_key = run_keys(Cache(config=config, **data), encoder.key if encoder else None)
+    code = {name: text.decode("latin-1") for name, text in working_folder_code(config.own_code).items()}
+    return Plan(config=config, weights_key=weights_key, run_key=run_key, code=code, **data)
 
 
 def plan_submission(plan: Plan) -> Plan:
@@ -193,32 +143,45 @@ def plan_submission(plan: Plan) -> Plan:
     return test
 
 
-def needed_stages(config: Config) -> list[str]:
-    return [stage.name for stage in with_sources(STAGES[name] for name in config.model_stages)]
-
-
-def _check_start(start: Path, config: Config) -> None:
-    if start.name == "latest" and start.is_symlink():
-        raise InputError(f"train.init_from: {start} moves to each new run. Name {start.resolve()} instead.")
-    before = read_run_config(start).model
-    for key in ("name", "size", "widths"):
-        if (theirs := getattr(before, key, None)) != getattr(config.model, key, None):
+def _check_start(config: Config) -> None:
+    key = "init_from" if config.train.init_from else "resume_from"
+    if not (start := getattr(config.train, key)):
+        return
+    if start.is_symlink() and start.name in ("latest", config.name):
+        raise InputError(f"train.{key}: {start} moves to each new run. Name {start.resolve()} instead.")
+    before, fixed = read_run_config(start, config.own_code), ["model.name", "model.size", "model.widths"]
+    if config.train.init_from:
+        finished_weights(start)
+    elif not checkpoint_path(start, "last").exists():
+        raise InputError(
+            f"train.resume_from: {start} has no checkpoint. For its weights, use train.init_from."
+        )
+    else:
+        fixed += ["train.optimiser", "train.batch_size", "train.accumulate"]
+    for section, name in (dotted.split(".") for dotted in fixed):
+        theirs, ours = (getattr(getattr(one, section), name, None) for one in (before, config))
+        if theirs != ours:
             raise InputError(
-                f"train.init_from: {start} has model.{key}: {theirs}, and its weights fit no other. "
-                f"Remove model.{key} from the config."
+                f"train.{key}: {start} has {section}.{name}: {theirs}, and its weights fit no other. "
+                f"Set {section}.{name} to that."
             )
+
+
+def _origins(config: Config) -> dict[str, object]:
+    """What decides a stage's output besides its settings: the reader, and the user's code."""
+    origins: dict[str, object] = {"ingest": config.source.identity}
+    if is_reference(name := config.dataset.name):
+        own = config.dataset.model_dump(mode="json", exclude=set(DatasetSettings.model_fields))
+        origins["ingest"] = [origins["ingest"], own, code_digest(own_files([name]).values())]
+    for one, settings in zip(config.own_stages, config.stages, strict=True):
+        origins[one.stage.name] = code_digest(own_files([settings.name]).values())
+    return origins
 
 
 def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
     ids = {split: [frame.id for frame in members] for split, members in survey.splits.items()}
     frames = (frame for members in survey.splits.values() for frame in members)
     views = dict.fromkeys(ids.get("train", ()), config.views)
-    shards = plan_shards(
-        frames, config.cache.frames_per_shard, config.source.identity, config.stage_settings, views
-    )
+    shards = plan_shards(frames, config.cache.frames_per_shard, config.all_stages, _origins(config), views)
     found = {name: getattr(survey, name) for name in ("official", "missing", "fingerprint")}
     return found | {"splits": ids, "shards": shards, "notes": list(survey.notes)}
-
-
-def _stage_key(shards: list[Shard], stage: str) -> str:
-    return key_of([shard.key(stage, view) for shard in shards for view in shard.views_of(stage)])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from feast.config.load import read_yaml
+from feast.config.validation import read_yaml
 from feast.pipeline.plan import Plan
 from preprocess.cache.reader import ShardReader
 from preprocess.errors import InputError

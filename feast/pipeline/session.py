@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 from snakemake.exceptions import WorkflowError
 from snakemake.io import ancient
 
-from feast.config.load import merged, read_yaml, resolve_configs
+from feast.config.load import resolve_configs
+from feast.config.presets import merged
+from feast.config.validation import read_yaml
 from feast.pipeline.claims import record_claim
 from feast.pipeline.faults import exit_on_fault
 from feast.pipeline.plan import Plan, Surveys, make_plan, plan_submission
@@ -46,6 +48,7 @@ _LOGGED = " 2>&1 | tee -a -- {log:q} {log:q}.all"
 JOB = f"trap '' TERM INT; {_PYTHON} -m feast.pipeline.job {{params.step}} {{wildcards.key}} {{threads}}"
 JOB += " {params.srun} -- {output:q}" + _LOGGED
 POOL_FOLDS = _PYTHON + " -m feast.evaluation.folds {output:q} {input:q}" + _LOGGED
+REPORT = _PYTHON + " -m feast.report.job {wildcards.key}" + _LOGGED
 TABULATE = _PYTHON + " -m feast.report.ablations {params.studies:q}"
 
 
@@ -88,8 +91,9 @@ class Session:
     def submissions(self, _: Any) -> list[str]:
         archives = self._archives
         self._note_request(moves_latest=True)
-        for archive in archives if self._executing else ():
-            point_link(archive.output.with_name("submission.zip"), archive.output)
+        if self._executing:
+            for archive in archives:
+                point_link(archive.output.with_name("submission.zip"), archive.output)
         return _outputs(archives)
 
     @exit_on_fault()
@@ -191,8 +195,8 @@ class Session:
         write_text(LAST_CONFIG, json.dumps(self._written, default=str))
         for plan, steps in self._runs:
             record_claim(plan, steps)
-        if moves_latest:
-            point_link(plan.config.results.root / "latest", plan.run_folder)
+            if moves_latest:
+                plan.point_links()
 
     def _lift_idle_rate_limit(self) -> None:
         """Snakemake's default limit holds no local job back, but its timer delays the exit by a second."""

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from feast.pipeline.plan import Plan, needed_stages
+from feast.pipeline.plan import Plan
 from preprocess.cache.keys import key_of
+from preprocess.extensions import Component
 from preprocess.files import point_link
-from preprocess.stages.catalogue import STAGES
 from preprocess.stages.shards import Shard
 
 RUN_OUTPUTS = {
@@ -41,8 +41,8 @@ class Step:
 def plan_steps(plan: Plan) -> list[Step]:
     stages, run = _stage_steps(plan), _run_folder(plan)
     cached, fetched = needed(stages), []
-    if plan.encoder and plan.encoder.fetched and plan.encoder.weights:
-        fetched = [_cache_step("fetch_encoder", plan.encoder.key, plan, [plan.encoder.weights], [])]
+    if (encoder := plan.encoder) and encoder.fetched and encoder.weights:
+        fetched = [_cache_step("fetch_encoder", encoder.key, plan, [encoder.weights], [])]
 
     def run_step(name: str, reads: list[Step]) -> Step:
         return Step(name, plan.run_key, plan, run / RUN_OUTPUTS[name], [], reads)
@@ -50,7 +50,8 @@ def plan_steps(plan: Plan) -> list[Step]:
     train = run_step("train", cached + fetched)
     names = ["evaluate", "evaluate_tta"] if plan.config.evaluate.tta else ["evaluate"]
     scores = [run_step(name, [train, *cached]) for name in names]
-    return [*stages, *fetched, train, *scores, run_step("report", scores)]
+    clouds = [step for step in stages if step.name == "ingest"]  # for the pictures
+    return [*stages, *fetched, train, *scores, run_step("report", [*scores, *clouds])]
 
 
 def submission_steps(test_plan: Plan, train: Step) -> list[Step]:
@@ -62,7 +63,7 @@ def submission_steps(test_plan: Plan, train: Step) -> list[Step]:
 
 def needed(steps: Iterable[Step]) -> list[Step]:
     """The steps of the stages that their model reads."""
-    return [step for step in steps if step.name in needed_stages(step.plan.config)]
+    return [step for step in steps if step.name in step.plan.config.needed_stages]
 
 
 def _run_folder(plan: Plan) -> Path:
@@ -79,9 +80,9 @@ def _stage_steps(plan: Plan) -> list[Step]:
     steps: list[Step] = []
     for shards in _parts(plan.shards):
         part, made = replace(plan, shards=shards, splits={}), dict[str, Step]()
-        for name, stage in STAGES.items():
-            if name != "sampling" or name in plan.config.stage_settings:  # only Point Cloud Mamba has it
-                reads = [made[source.name] for source in stage.reads]
+        for name, one in plan.config.all_stages.items():
+            if one.settings or one.stage.settings is Component:  # or else only another model can set it up
+                reads = [made[source.name] for source in one.stage.reads]
                 made[name] = _cache_step(name, part.stage_key(name), part, part.stage_paths(name), reads)
         steps += made.values()
     return steps
@@ -107,7 +108,7 @@ def cross_validations(plans: Iterable[Plan]) -> dict[Path, list[Path]]:
     groups: dict[str, dict[int, Plan]] = {}
     for plan in plans:
         if plan.config.dataset.fold:
-            rest = plan.config.model_dump_json(exclude={"dataset": {"fold"}})
+            rest = plan.config.model_dump_json(exclude={"name": True, "dataset": {"fold"}})
             groups.setdefault(rest, {})[plan.config.dataset.fold] = plan
     pooled = {}
     for by_fold in groups.values():

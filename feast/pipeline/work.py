@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,24 +13,27 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from feast.config.runs import checkpoint_path
 from feast.pipeline.allocation import GPU_FAULT, GPU_WORKED, threads_of_rank
-from feast.pipeline.image_encoder import fetch_encoder
-from feast.pipeline.launch import ON_DEVICES, RENDEZVOUS, launch, leads, local_processes
+from feast.pipeline.launch import ON_DEVICES, launch, local_processes
 from feast.pipeline.plan import Plan
 from feast.pipeline.steps import STATE, force_marker, frozen_plan_link
+from feast.runtime.environment import RENDEZVOUS, leads
+from feast.training.image_encoder import fetch_encoder
 from preprocess.cache.local_copy import local_folder
 from preprocess.errors import BadShardError, InputError
-from preprocess.files import write_text
+from preprocess.files import whole_folder, write_text
 from preprocess.imports import lasting_imports, load_numba
 from preprocess.stages.build import build_stage
-from preprocess.stages.catalogue import STAGES
 
+_WEIGHTS_KEY = "weights-key.txt"
 _log = logging.getLogger("feast.job")
 
 
 def run_step(step: str, plan: Plan, threads: int, output: Path, forced: bool) -> None:
     """Each step imports only what it needs."""
-    if step in STAGES:
+    run = plan.run_folder
+    if step in plan.config.all_stages:
         with lasting_imports():
             import preprocess.stages.cluster  # noqa: F401
 
@@ -43,49 +47,57 @@ def run_step(step: str, plan: Plan, threads: int, output: Path, forced: bool) ->
     elif step == "train":
         from feast.training.trainer import train
 
-        summary = train(replace(plan, copies=local_folder(plan.config.cache.local)), threads)
-        if leads():
-            _write_json(output, summary)
+        train(replace(plan, copies=local_folder(plan.config.cache.local)), run, threads)
     elif step in ON_DEVICES and not leads():
         from feast.evaluation.evaluate import run_predictor
 
-        run_predictor(plan, threads).assist()
+        run_predictor(plan, run, threads).assist()
     elif step in ("evaluate", "evaluate_tta"):
         from feast.evaluation.evaluate import evaluate, evaluate_augmented
 
-        _write_json(output, (evaluate if step == "evaluate" else evaluate_augmented)(plan, threads))
-    elif step == "submission":
+        _write_json(output, (evaluate if step == "evaluate" else evaluate_augmented)(plan, run, threads))
+    else:
         from feast.evaluation.submission import write_submission
 
-        write_submission(plan, threads, output)
-    else:
-        from feast.report.page import render_report
-        from feast.report.runs import render_runs
-
-        write_text(output, render_report(plan.run_folder))
-        write_text(plan.config.results.root / "index.html", render_runs(plan.config.results.root))
+        write_submission(plan, run, threads, output)
 
 
-def mending(plan: Plan, work: Callable[[], None]) -> None:
+def with_repairs(plan: Plan, work: Callable[[], None]) -> None:
     """Do the work, rebuilding each shard that it finds missing or damaged."""
-    mended = set()
+    rebuilt = set()
     while True:
         try:
             return work()
         except BadShardError as error:
             tasks = [task for task in plan.tasks(error.shard.parent.name) if task.path == error.shard]
-            if error.shard in mended or not tasks:
+            if error.shard in rebuilt or not tasks:
                 raise
             _log.warning("%s: rebuilding %s", error.fault, error.shard)
-            mended.add(error.shard)
-            mending(plan, partial(tasks[0].run, replace=True))
+            rebuilt.add(error.shard)
+            with_repairs(plan, partial(tasks[0].run, replace=True))
             if RENDEZVOUS in os.environ:  # the ranks cannot go back in step
                 raise InputError(f"{error.shard} is rebuilt. Run snakemake again to go on.") from None
 
 
+def _copy_twin_checkpoints(plan: Plan) -> None:
+    """A run that differs only in its preset's name, or in how it is scored, has done this training."""
+    run = plan.run_folder
+    if (run / _WEIGHTS_KEY).exists():
+        return
+    for key in sorted(plan.config.results.root.glob(f"*/{_WEIGHTS_KEY}")):
+        if key.read_text() == plan.weights_key and checkpoint_path(key.parent, "last").exists():
+            _log.info("taking the checkpoints of %s, which has the same weights", key.parent)
+            for name in ("tensorboard", "checkpoints"):
+                with whole_folder(run / name, replace=True) as draft:
+                    # Last before best, the reverse of how a twin that is still training writes them
+                    for file in sorted((key.parent / name).glob("[!.]*"), reverse=True):
+                        shutil.copy(file, draft)
+            return
+
+
 def _try_device(plan: Plan) -> None:
     """Before any data is read. The outcome tells Snakemake whether a retry could do better."""
-    from feast.training.runtime import take_device
+    from feast.runtime.runtime import take_device
 
     try:
         device, _ = take_device(plan.config.ops)
@@ -101,7 +113,7 @@ def _write_json(path: Path, value: object) -> None:
 
 
 def run_job(step: str, key: str, threads: int, srun: int, output: Path) -> None:
-    plan = Plan.from_json(frozen_plan_link(step, key).read_text(encoding="utf-8"))
+    plan = Plan.read(frozen_plan_link(step, key))
     forced, launched = force_marker(step, key), RENDEZVOUS in os.environ
     with ExitStack() as held:
         if step == "train" and not launched:
@@ -112,6 +124,9 @@ def run_job(step: str, key: str, threads: int, srun: int, output: Path) -> None:
             if forced.exists():
                 discard_checkpoints(plan.run_folder)
                 forced.unlink()  # a retry resumes
+            else:
+                _copy_twin_checkpoints(plan)
+            write_text(plan.run_folder / _WEIGHTS_KEY, plan.weights_key)
         if step in ON_DEVICES and not launched:
             processes = srun or local_processes(plan.config.ops)
             threads = threads_of_rank(threads, processes, by_srun=bool(srun))
@@ -120,5 +135,5 @@ def run_job(step: str, key: str, threads: int, srun: int, output: Path) -> None:
                 sys.exit(launch(arguments, processes, threads, STATE, on_every_node=bool(srun)))
         if step in ON_DEVICES:
             _try_device(plan)
-        mending(plan, partial(run_step, step, plan, threads, output, forced.exists()))
+        with_repairs(plan, partial(run_step, step, plan, threads, output, forced.exists()))
     forced.unlink(missing_ok=True)

@@ -10,24 +10,25 @@ from typing import get_args
 import numpy as np
 
 from feast.config.fingerprint import read_fingerprint
-from feast.config.load import read_run_config
+from feast.config.runs import finished_weights, read_run_config
 from feast.config.training import OpsSettings
-from feast.evaluation.predictor import Predictor, fill_with_commonest
+from feast.evaluation.predictor import AS_IT_IS, Labelled, Matrices, Predictor, fill_with_commonest
+from feast.models.weights import load_model
 from feast.predict.placing import drawn_together, passes, placed_blocks
-from feast.training.checkpoints import load_model
-from feast.training.runtime import start_runtime
+from feast.runtime.runtime import start_runtime
 from preprocess.arrays import Array, Int32
-from preprocess.datasets.base import COLOUR, IGNORED, NORMAL, Photo
+from preprocess.capture import COLOUR, IGNORED, NORMAL, Photo
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
 from preprocess.formats.point_file import PointFile
-from preprocess.intake.cloud import MetricCloud, SetAside, array_file, kept_ids, metric_cloud
+from preprocess.intake.cloud import MetricCloud, array_file, kept_ids, metric_cloud
 from preprocess.intake.conversion import Conversion, conversion_for, to_capture
 from preprocess.intake.features import by_feature
 from preprocess.intake.fingerprint import profile_of
 from preprocess.intake.options import Options, Unit, Up
 from preprocess.intake.values import groups_of, title_of
 from preprocess.progress import progress
+from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.memory import OneFrame, computed_frame
 
@@ -36,11 +37,21 @@ _log = logging.getLogger(__name__)
 
 class Labeller:
     def __init__(
-        self, run: str | os.PathLike[str], *, device: str = "auto", threads: int | None = None
+        self,
+        run: str | os.PathLike[str],
+        *,
+        device: str = "auto",
+        threads: int | None = None,
+        trust_code: bool = False,
+        weights: Path | None = None,
     ) -> None:
-        """`run` is a folder under results/. Nothing outside it is read."""
+        """`run` is a folder under results/. Nothing outside it is read.
+
+        `trust_code` lets it import a user's own model. `weights` names a checkpoint to use instead.
+        """
         folder = Path(run)
-        config = read_run_config(folder)
+        weights = weights or finished_weights(folder)
+        config = read_run_config(folder, trust_code)
         ops = OpsSettings.model_validate({"device": device, "precision": "float32"})
         self.config = config.model_copy(
             update={"ops": ops, "train": config.train.model_copy(update={"loader_workers": 0})}
@@ -49,7 +60,7 @@ class Labeller:
         self.fingerprint = read_fingerprint(folder, config)
         self._features = list(self.fingerprint.features)
         self._runtime = start_runtime(self.config, threads or len(os.sched_getaffinity(0)))
-        self._model = load_model(folder / "model.safetensors").to(self._runtime.device)
+        self._model = load_model(weights, trust_code=config.own_code).to(self._runtime.device)
 
     @property
     def class_names(self) -> dict[int, str]:
@@ -86,7 +97,7 @@ class Labeller:
         self, file: PointFile, options: Options, photos: Sequence[Photo] = (), category: str | None = None
     ) -> Array:
         options, number = self.completed(options), self.category_number(category)
-        cloud = metric_cloud(file, options, SetAside.of(self.config.dataset))
+        cloud = metric_cloud(file, options, self.config.dataset.set_aside)
         if lost := len(cloud.xyz) - len(cloud.rows) - int(cloud.aside.sum()):
             if lost == len(cloud.xyz):
                 raise InputError(f"{file.path} has no finite point. Check its coordinate columns.")
@@ -108,6 +119,12 @@ class Labeller:
         if cloud.aside.any():
             ids[cloud.aside] = kept_ids(file, cloud.aside)
         return ids
+
+    def label_frame(self, frame: Frame, matrices: Matrices = AS_IT_IS) -> Labelled:
+        """A frame as the run's own reader gives it."""
+        predictor = Predictor(self._model, self.config, OneFrame(frame), self._runtime, self.fingerprint)
+        (labelled,) = predictor.label([frame.id], matrices=matrices)
+        return labelled
 
     def completed(self, options: Options) -> Options:
         """A cloud is read as the run's own were, unless the user says otherwise."""
@@ -153,7 +170,7 @@ class Labeller:
         return array_file(points[:, :3], named, source)
 
     def _report(self, source: Path, conversion: Conversion, photos: Sequence[Photo]) -> None:
-        if self.config.uses_camera and not photos:
+        if self.config.inputs.camera and not photos:
             _log.warning("%s has no camera image: it is labelled from its points alone.", source)
         if filled := [title_of(group) for group in groups_of(conversion.absent) if group != NORMAL]:
             _log.warning(
@@ -169,10 +186,7 @@ class Labeller:
         self, cloud: MetricCloud, rows: Int32, conversion: Conversion, photos: Sequence[Photo], category: int
     ) -> Array:
         source, capture = str(cloud.path), to_capture(cloud, rows, conversion, self._features, photos)
-        frame = computed_frame(source, replace(capture, category=category), self.config.stage_settings)
-        predictor = Predictor(self._model, self.config, OneFrame(frame), self._runtime, self.fingerprint)
-        (labelled,) = predictor.label(
-            [source], matrices=passes(conversion, self.fingerprint, self.config.augment)
-        )
+        frame = computed_frame(source, replace(capture, category=category), self.config.all_stages)
+        labelled = self.label_frame(frame, passes(conversion, self.fingerprint, self.config.augment))
         predicted = np.broadcast_to(labelled.predicted, len(rows))
         return frame.load(INGEST).in_file_order(predicted, IGNORED)

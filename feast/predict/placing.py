@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from feast.config.training import AugmentSettings
+from feast.evaluation.blocks import blocks
 from feast.evaluation.predictor import AS_IT_IS, Matrices
-from feast.predict.blocks import blocks
 from preprocess.arrays import Array, Bool, Int32
 from preprocess.geometry.voxels import CELL_LIMIT
 from preprocess.intake.cloud import MetricCloud

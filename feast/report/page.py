@@ -1,6 +1,7 @@
 """report.html: one self-contained page, made from a run's own files."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,6 @@ _HELD_OUT = {
     "scenes": {"miou_present": "Held-out mIoU, classes present", "oa": "Held-out overall accuracy"},
     "classification": {"oa": "Held-out overall accuracy", "macc": "Held-out mean accuracy"},
     "parts": {"instance_miou": "Held-out instance mIoU", "class_miou": "Held-out class mIoU"},
-}
-_COSINES = {
-    "cosine_range": "Mean |cosine|, voxel and range features",
-    "cosine_points": "Mean |cosine|, those and point features",
 }
 
 
@@ -38,13 +35,14 @@ class ConfusionTable:
     rows: list[tuple[str, list[tuple[int, float, bool]]]]  # count, share of the row, whether it is a hit
 
 
-def render_report(run_folder: Path) -> str:
+def render_report(run_folder: Path, own_curves: Mapping[str, str] | None = None) -> str:
+    """`own_curves` gives titles to the terms that the model logs."""
     metrics, training = (
         json.loads((run_folder / name).read_bytes()) for name in ("metrics.json", "training.json")
     )
     tta, config = run_folder / "metrics-tta.json", (run_folder / "config.yaml").read_text(encoding="utf-8")
     task, epochs = metrics["data"]["task"], training["epochs"]
-    titles = {"loss": "Training loss", **_HELD_OUT[task], **_COSINES}
+    titles = {"loss": "Training loss", **_HELD_OUT[task], **(own_curves or {})}
     worst = metrics.get("worst_frames", [])
     files = [file for frame in worst for file in frame["pictures"].values() if (run_folder / file).exists()]
     template = templates("feast.report").get_template("report.html")
@@ -55,6 +53,7 @@ def render_report(run_folder: Path) -> str:
         headline=HEADLINES[task],
         training=training,
         curves=[_curve(name, title, epochs) for name, title in titles.items() if name in epochs[-1]],
+        class_curves=_class_curves(epochs, metrics),
         confusion=_confusion_table(metrics),
         colours={name: class_colour(number) for number, name in enumerate(metrics["per_class"])},
         errors=ERRORS.values(),
@@ -70,6 +69,16 @@ def _curve(name: str, title: str, epochs: list[dict[str, Any]]) -> Curve:
     highest = max(value for _, value in points) or 1.0
     unit = 10 ** np.floor(np.log10(highest))
     return Curve(title, float(next(n * unit for n in (1, 2, 4, 6, 8, 10) if n * unit >= highest)), points)
+
+
+def _class_curves(epochs: list[dict[str, Any]], metrics: dict[str, Any]) -> list[Curve]:
+    """Of the classes that have held-out points."""
+    records = [record for record in epochs if "per_class" in record]
+    return [
+        Curve(name, 1.0, [(record["epoch"], record["per_class"][name]) for record in records])
+        for name, points in metrics["class_points"].items()
+        if points and len(records) > 1
+    ]
 
 
 def _confusion_table(metrics: dict[str, Any]) -> ConfusionTable:

@@ -1,18 +1,17 @@
 """index.html: the finished runs of a results folder, side by side."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import yaml
 
+from feast.config.validation import flattened
 from feast.report.scores import HEADLINES
 from feast.view.templates import templates
 
-_NOT_COMPARED = ("preset", "cache.root", "results.root")  # a run's name has its preset
+_NOT_COMPARED = ("preset", "name", "cache.root", "results.root")  # a run's name has its preset
 
 
 @dataclass(frozen=True)
@@ -28,6 +27,7 @@ class Run:
     classes: tuple[str, ...]
     unofficial: bool  # on a benchmark, but not on its whole official splits
     settings: dict[str, str]  # by dotted name
+    names: tuple[str, ...] = ()  # those that the user gave it
     folds: int = 0  # how many runs are pooled in it
 
 
@@ -44,15 +44,15 @@ class Group:
 
 def render_runs(results_root: Path) -> str:
     members: dict[tuple[bool, str, str, tuple[str, ...]], list[Run]] = {}
-    unreadable = []
-    for folder in sorted(file.parent for file in results_root.glob("*/metrics.json")):
-        if folder.is_symlink() and folder.resolve().parent == results_root.resolve():
-            continue
+    unreadable, folders = [], sorted(file.parent for file in results_root.glob("*/metrics.json"))
+    links = [one for one in folders if one.is_symlink() and one.resolve().parent == results_root.resolve()]
+    for folder in sorted(set(folders) - set(links)):
+        names = tuple(link.name for link in links if link.name != "latest" and link.samefile(folder))
         # One damaged or half-deleted run must not fail another's report.
         try:
             run = _read_pool(folder) if folder.name.endswith("-folds") else _read_run(folder)
             group = run.simulated, run.settings["dataset.name"], run.task, run.classes
-            members.setdefault(group, []).append(run)
+            members.setdefault(group, []).append(replace(run, names=names))
         except (OSError, ValueError, LookupError, TypeError, AttributeError, yaml.YAMLError):
             unreadable.append(folder.name)
     groups = [
@@ -66,7 +66,7 @@ def _read_run(folder: Path) -> Run:
     metrics, training = (
         json.loads((folder / name).read_bytes()) for name in ("metrics.json", "training.json")
     )
-    settings, data = dict(_flattened(yaml.safe_load((folder / "config.yaml").read_bytes()))), metrics["data"]
+    settings, data = dict(flattened(yaml.safe_load((folder / "config.yaml").read_bytes()))), metrics["data"]
     return Run(
         name=folder.name,
         link=f"{quote(folder.name)}/{'report.html' if (folder / 'report.html').exists() else 'metrics.json'}",
@@ -96,17 +96,6 @@ def _read_pool(folder: Path) -> Run:
         settings=folds[0].settings | {"dataset.fold": "all"},
         folds=len(folds),
     )
-
-
-def _flattened(section: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for name, value in section.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{name}.")
-        else:
-            yield (
-                f"{prefix}{name}",
-                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
-            )
 
 
 def _rank(run: Run) -> tuple[bool, float]:

@@ -1,24 +1,22 @@
 """Start from another run's weights."""
 
 import logging
-from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from feast.models.blueprint import Blueprint
-from feast.models.catalogue import Network, build_network
-from feast.training.checkpoints import read_weights
+from feast.models.base import Blueprint
+from feast.models.weights import WeightsFile
 from preprocess.formats.columns import canonical_names
 
 _log = logging.getLogger(__name__)
 
 
-def start_from(path: Path, model: Network, blueprint: Blueprint) -> None:
+def start_from(file: WeightsFile, model: nn.Module, blueprint: Blueprint) -> None:
     """Layers that depend on the classes or the input features start afresh if those differ.
 
     So do the few that a changed setting, such as the camera, gives another shape.
     """
-    before, weights = read_weights(path)
+    path, before, weights = file.path, file.blueprint, file.weights
     own = model.state_dict()
     fresh = set()
     if before.classes != blueprint.classes:
@@ -26,7 +24,7 @@ def start_from(path: Path, model: Network, blueprint: Blueprint) -> None:
     if canonical_names(before.features, path) != list(blueprint.features):
         fresh |= _depending_on(blueprint, own, features=(*blueprint.features, "another"))
     if before.task != blueprint.task or before.categories != blueprint.categories:
-        fresh |= {name for name in own if name.startswith("head.")}
+        fresh |= {name for name in own if blueprint.model.parameter_group(name) == "head"}
     taken = {
         name: value
         for name, value in weights.items()
@@ -41,5 +39,5 @@ def start_from(path: Path, model: Network, blueprint: Blueprint) -> None:
 
 def _depending_on(blueprint: Blueprint, own: dict[str, Tensor], **change: object) -> set[str]:
     """The tensors whose shape that change of the blueprint would alter."""
-    other = build_network(blueprint.model_copy(update=change)).state_dict()
+    other = blueprint.model_copy(update=change).network().state_dict()
     return {name for name, value in own.items() if other[name].shape != value.shape}

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from feast.pipeline.plan import Plan
+from feast.data.cache import Cache
 from preprocess.intake.cloud import SetAside, array_file, metric_cloud
 from preprocess.intake.fingerprint import Fingerprint, fingerprint_of, profile_of
 from preprocess.intake.options import Options
@@ -13,11 +13,11 @@ from preprocess.stages.ingest import INGEST
 _MOST_FRAMES = 128
 
 
-def training_fingerprint(plan: Plan) -> Fingerprint:
+def training_fingerprint(cache: Cache) -> Fingerprint:
     """A folder has one before ingest. A benchmark's comes from evenly spaced frames of the cache."""
-    if plan.fingerprint:
-        return plan.fingerprint
-    ids, names, store = plan.splits["train"], plan.dataset.features, plan.store()
+    if cache.fingerprint:
+        return cache.fingerprint
+    ids, names, store = cache.splits["train"], cache.dataset.features, cache.store
     as_stored = Options(scales=dict.fromkeys(names, 1.0))
     profiles, counts = [], Counter[int]()
     for frame_id in ids[:: -(-len(ids) // _MOST_FRAMES)]:
@@ -25,5 +25,5 @@ def training_fingerprint(plan: Plan) -> Fingerprint:
         file = array_file(cloud.xyz + cloud.origin, dict(zip(names, cloud.features.T, strict=True)), frame_id)
         profiles.append(profile_of(metric_cloud(file, as_stored, SetAside()), names, cloud.kind))
         counts.update(dict(enumerate(np.bincount(cloud.classes[cloud.classes >= 0]).tolist())))
-    by_name = {name: counts[number] for number, name in enumerate(plan.dataset.class_map.names)}
+    by_name = {name: counts[number] for number, name in enumerate(cache.dataset.class_map.names)}
     return fingerprint_of(profiles, cloud.kind, names, by_name, as_stored)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from feast.signals import STOP_SIGNALS
+from feast.runtime.signals import STOP_SIGNALS
 
 
 class StoppedError(Exception):

@@ -1,75 +1,116 @@
 """The training objective."""
 
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import cast
+
 import torch
+from pydantic import NonNegativeFloat
 from torch import Tensor
 from torch.nn import functional
 
-from feast.config.model import LossSettings
+from feast.config.schema import Config
+from feast.config.training import Fraction, LossSettings
 from feast.data.batch import to_device
-from feast.models.prediction import Prediction
+from feast.models.base import Prediction, model_of
 from feast.ops.layers.lovasz import lovasz_slopes
+from preprocess.errors import InputError
+from preprocess.extensions import Component
 
-_AUXILIARY_FIRST, _AUXILIARY_DECAY = 0.25, 0.003  # DeLA's schedule
 _FOCAL_ALPHA = 0.25
 
 
-def objective(
-    prediction: Prediction, classes: Tensor, settings: LossSettings, done: float = 0.0
-) -> dict[str, Tensor]:
-    """`loss`, and its parts for the curves. `done` is the share of steps taken.
+@dataclass(frozen=True)
+class ScoredPoints:
+    """The N labelled points of a batch, which may be none. In classification, its objects."""
 
-    Class -1 takes no part. `classes` is on the CPU, so that choosing by it does not wait for the device.
-    """
+    logits: Tensor  # [N, classes] float32
+    log_probabilities: Tensor  # [N, classes]
+    classes: Tensor  # [N]
+    present: Tensor  # the classes that occur
+    class_weights: Tensor  # [classes]
+
+
+class Loss(Component):
+    """A term of the objective. A subclass's fields are its settings."""
+
+    weight: NonNegativeFloat = 1.0
+
+    @abstractmethod
+    def __call__(self, points: ScoredPoints) -> Tensor:
+        """One number, without the weight."""
+
+
+class CrossEntropy(Loss):
+    smoothing: Fraction = 0.0
+
+    def __call__(self, points: ScoredPoints) -> Tensor:
+        by_class, classes, weights = points.log_probabilities.T, points.classes, points.class_weights
+        total = (by_class.gather(0, classes.unsqueeze(0)).squeeze(0) * weights[classes]).sum()
+        if self.smoothing:
+            total = total.lerp((by_class.sum(dim=1) * weights).mean(), self.smoothing)
+        return -total / weights[classes].sum().clamp_min(1e-12)
+
+
+class Lovasz(Loss):
+    """The mean, over the classes present, of the Lovász extension of 1 - IoU."""
+
+    def __call__(self, points: ScoredPoints) -> Tensor:
+        probabilities = points.log_probabilities.T.index_select(0, points.present).exp()
+        truth = points.classes == points.present[:, None]
+        errors = (truth.to(probabilities.dtype) - probabilities).abs()
+        return (errors * lovasz_slopes(errors, truth)).sum() / max(len(truth), 1)
+
+
+class PolyFocal(Loss):
+    def __call__(self, points: ScoredPoints) -> Tensor:
+        logits = points.logits.T
+        truth = points.classes == torch.arange(len(logits), device=logits.device).unsqueeze(1)
+        signed = torch.where(truth, logits, -logits)
+        miss, balance = torch.sigmoid(-signed), torch.where(truth, _FOCAL_ALPHA, 1 - _FOCAL_ALPHA)
+        return (balance * miss**2 * functional.softplus(-signed) + miss**3).sum() / max(logits.numel(), 1)
+
+
+def losses_of(settings: LossSettings) -> dict[str, Loss]:
+    """By the name of its curve: those that the config's keys ask for, and then the user's own."""
+    losses: dict[str, Loss] = {}
+    for loss in (
+        CrossEntropy(name="cross_entropy", weight=settings.cross_entropy, smoothing=settings.label_smoothing),
+        Lovasz(name="lovasz", weight=settings.lovasz),
+        PolyFocal(name="poly_focal", weight=settings.poly_focal),
+        *cast(tuple[Loss, ...], settings.terms),
+    ):
+        if loss.weight:
+            name = loss.name.rpartition(":")[2]
+            losses[f"{name}_{len(losses)}" if name in (*losses, "loss") else name] = loss
+    return losses
+
+
+def objective(
+    prediction: Prediction, classes: Tensor, config: Config, done: float = 0.0
+) -> dict[str, Tensor]:
+    """`loss`, and its parts for the curves. `done` is the share of steps taken."""
+    if (shape := tuple(prediction.logits.shape)) != (
+        wanted := (len(classes), len(config.source.class_map.ids))
+    ):
+        raise InputError(
+            f"{config.model.name} returned logits of shape {shape}, and {wanted} is needed: a row for each "
+            "point. From a row for each voxel, take `logits[batch.point_to_voxel]`."
+        )
+    points, losses = scored_points(prediction.logits, classes, config.loss), losses_of(config.loss)
+    terms = {name: loss(points) for name, loss in losses.items()}
+    total = torch.stack([losses[name].weight * value for name, value in terms.items()]).sum()
+    for name, (logged, added) in model_of(config).extra_losses(prediction.extras, config.loss, done).items():
+        terms[name], total = logged, total + added
+    return {"loss": total, **terms}
+
+
+def scored_points(logits: Tensor, classes: Tensor, settings: LossSettings) -> ScoredPoints:
+    """Class -1 takes no part. `classes` is on the CPU, so that choosing by it waits for no device."""
     labelled = (classes >= 0).nonzero().squeeze(1)
     present = torch.bincount(classes[labelled]).nonzero().squeeze(1)
-    weights = torch.tensor(settings.class_weights or [1.0] * prediction.logits.shape[1])
-    labelled, classes, present, weights = to_device(
-        [labelled, classes[labelled], present, weights], prediction.logits.device
-    )
-    # Classes along the first axis: every sort and sum below then runs along contiguous memory.
-    logits = prediction.logits.index_select(0, labelled).T.float().contiguous()
-    log_probabilities, terms = logits.log_softmax(dim=0), {}
-    if settings.cross_entropy:
-        terms["cross_entropy"] = _cross_entropy(log_probabilities, classes, weights, settings.label_smoothing)
-    if settings.lovasz:
-        terms["lovasz"] = lovasz_softmax(
-            log_probabilities.index_select(0, present).exp(), classes == present[:, None]
-        )
-    if settings.poly_focal:
-        terms["poly_focal"] = _poly_focal(logits, classes)
-    loss = torch.stack([getattr(settings, name) * value for name, value in terms.items()]).sum()
-    if prediction.auxiliary is not None:
-        terms["auxiliary"] = prediction.auxiliary.float()
-        loss = loss + _AUXILIARY_FIRST * _AUXILIARY_DECAY**done * prediction.auxiliary
-    if prediction.cosines:
-        for name, cosines, weight in (
-            ("cosine_range", prediction.cosines.voxel_range, settings.orthogonal_range),
-            ("cosine_points", prediction.cosines.with_points, settings.orthogonal_points),
-        ):
-            if cosines is not None:
-                terms[name] = cosines.abs().mean()
-                squared = cosines.square().mean()
-                loss = loss + weight * (
-                    settings.orthogonal_absolute * terms[name] + settings.orthogonal_squared * squared
-                )
-    return {"loss": loss, **terms}
-
-
-def _cross_entropy(log_probabilities: Tensor, classes: Tensor, weights: Tensor, smoothing: float) -> Tensor:
-    total = (log_probabilities.gather(0, classes.unsqueeze(0)).squeeze(0) * weights[classes]).sum()
-    if smoothing:
-        total = total.lerp((log_probabilities.sum(dim=1) * weights).mean(), smoothing)
-    return -total / weights[classes].sum().clamp_min(1e-12)
-
-
-def _poly_focal(logits: Tensor, classes: Tensor) -> Tensor:
-    truth = classes == torch.arange(len(logits), device=logits.device).unsqueeze(1)
-    signed = torch.where(truth, logits, -logits)
-    miss, balance = torch.sigmoid(-signed), torch.where(truth, _FOCAL_ALPHA, 1 - _FOCAL_ALPHA)
-    return (balance * miss**2 * functional.softplus(-signed) + miss**3).sum() / max(logits.numel(), 1)
-
-
-def lovasz_softmax(probabilities: Tensor, truth: Tensor) -> Tensor:
-    """Mean over classes of the Lovász extension of 1 - IoU. Both are [classes present, N]."""
-    errors = (truth.to(probabilities.dtype) - probabilities).abs()
-    return (errors * lovasz_slopes(errors, truth)).sum() / max(len(truth), 1)
+    weights = torch.tensor(settings.class_weights or [1.0] * logits.shape[1])
+    labelled, *on_device = to_device([labelled, classes[labelled], present, weights], logits.device)
+    # Stored class by class: every sort and sum over points then runs along contiguous memory.
+    by_class = logits.index_select(0, labelled).T.float().contiguous()
+    return ScoredPoints(by_class.T, by_class.log_softmax(dim=0).T, *on_device)

@@ -21,8 +21,8 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             alike = defaultdict(list)
-            for parameter in group["params"] if group["orthogonal"] else ():
-                if parameter.grad is not None:
+            for parameter in group["params"]:
+                if group["orthogonal"] and parameter.grad is not None:
                     alike[parameter.shape].append(parameter)
             for parameters in alike.values():
                 self._move(parameters, group["lr"], group["weight_decay"])

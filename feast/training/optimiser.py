@@ -1,27 +1,29 @@
 """The optimiser, and its rate: a linear warm-up and a decay, as a function of the step alone."""
 
 import math
-import re
+from collections.abc import Callable
 
 import torch
 from torch import nn
 
 from feast.config.training import TrainSettings
+from feast.models.base import ParameterGroup
 from feast.training.muon import Muon
 
-IMAGE_BACKBONE = "camera_encoder.backbone"
-_BLOCK = re.compile(r"unet\.(down|up)_blocks\.|encoder\.stages\.\d+\.layers\.")
 _NARROWEST_HIDDEN = 16
 
 
-def make_optimiser(model: nn.Module, settings: TrainSettings) -> torch.optim.AdamW:
+def make_optimiser(
+    network: nn.Module, group_of: Callable[[str], ParameterGroup], settings: TrainSettings
+) -> torch.optim.AdamW:
+    scales = {"image_encoder": settings.image_lr_scale, "blocks": settings.block_lr_scale}
     groups: dict[tuple[float, float, bool], list[tuple[str, nn.Parameter]]] = {}
-    for name, parameter in model.named_parameters():
+    for name, parameter in network.named_parameters():
         decays = parameter.ndim > 1 and not name.endswith("A_log")
         kind = (
-            _lr_scale(name, settings),
+            scales.get(group_of(name), 1.0),
             settings.weight_decay if decays else 0.0,
-            settings.optimiser == "muon" and decays and _is_hidden_matrix(name, parameter),
+            settings.optimiser == "muon" and decays and _is_hidden_matrix(group_of(name), parameter),
         )
         groups.setdefault(kind, []).append((name, parameter))
     return (Muon if settings.optimiser == "muon" else torch.optim.AdamW)(
@@ -33,16 +35,10 @@ def make_optimiser(model: nn.Module, settings: TrainSettings) -> torch.optim.Ada
     )
 
 
-def _lr_scale(name: str, settings: TrainSettings) -> float:
-    if name.startswith(IMAGE_BACKBONE):
-        return settings.image_lr_scale
-    return settings.block_lr_scale if _BLOCK.match(name) else 1.0
-
-
-def _is_hidden_matrix(name: str, parameter: nn.Parameter) -> bool:
+def _is_hidden_matrix(group: ParameterGroup, parameter: nn.Parameter) -> bool:
     """Not the head, the image encoder, a 2D convolution, or a layer that reads only a few raw numbers."""
-    outer = name.startswith(("classify.", "head.", IMAGE_BACKBONE))
-    return not outer and parameter.ndim < 4 and min(parameter.shape[-2:]) >= _NARROWEST_HIDDEN
+    is_wide = parameter.ndim < 4 and min(parameter.shape[-2:]) >= _NARROWEST_HIDDEN
+    return is_wide and group in ("body", "blocks")
 
 
 def learning_rate(settings: TrainSettings, step: int, steps: int) -> float:

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from feast.config.training import TrainSettings
-from feast.data.loader import Request
-from feast.training.ranks import Ranks
+from feast.data.loader import BatchRequest
+from feast.runtime.ranks import Ranks
+
+_CANDIDATES = 10
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class Schedule:
         """After so many steps. The last step ends an epoch, even one that `max_steps` cuts short."""
         return (math.ceil if steps == self.steps else math.floor)(steps / self.steps_per_epoch)
 
+    def is_candidate(self, epoch: int) -> bool:
+        """Whether `train.keep: best` may keep it. The curves' own validations must not change the weights."""
+        epochs = self.epochs_ended(self.steps)
+        return epoch * _CANDIDATES // epochs > (epoch - 1) * _CANDIDATES // epochs
+
     def frames_in(self, step: int) -> int:
         return min(
             self._frames_per_step, len(self.frame_ids) - step % self.steps_per_epoch * self._frames_per_step
@@ -43,7 +50,7 @@ class Schedule:
             len(range(self.ranks.own, self.frames_in(step), self.ranks.count)) / self.settings.batch_size
         )
 
-    def requests_from(self, step: int) -> Iterator[Request]:
+    def requests_from(self, step: int) -> Iterator[BatchRequest]:
         first_epoch, skipped = divmod(step, self.steps_per_epoch)
         size, per_step = self.settings.batch_size, self._frames_per_step
         for epoch in range(first_epoch, self.settings.epochs):
@@ -51,7 +58,7 @@ class Schedule:
             for first in range(skipped * per_step if epoch == first_epoch else 0, len(order), per_step):
                 own = order[first : first + per_step][self.ranks.own :: self.ranks.count]
                 for start in range(0, len(own), size):
-                    yield Request([self.frame_ids[place] for place in own[start : start + size]], epoch)
+                    yield BatchRequest([self.frame_ids[place] for place in own[start : start + size]], epoch)
 
     @property
     def _frames_per_step(self) -> int:

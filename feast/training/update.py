@@ -4,15 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from feast.config.schema import Config
-from feast.data.batch import to_device
-from feast.data.samplers import AnyBatch
-from feast.models.catalogue import Network
+from feast.data.batch import Clouds
+from feast.models.base import Prediction
+from feast.runtime.ranks import Ranks
+from feast.runtime.runtime import Runtime
 from feast.training.losses import objective
-from feast.training.ranks import Ranks
-from feast.training.runtime import Runtime
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Outcome:
 
 
 def accumulate_gradients(
-    model: Network, batches: Iterable[AnyBatch], frames: int, config: Config, runtime: Runtime, done: float
+    model: nn.Module, batches: Iterable[Clouds], frames: int, config: Config, runtime: Runtime, done: float
 ) -> tuple[list[str], dict[str, Tensor]]:
     """Add the gradient of the mean loss of a step's `frames`. Returns their IDs and the mean terms."""
     means: dict[str, Tensor] = {}
@@ -38,14 +37,14 @@ def accumulate_gradients(
         taken += batch.frame_ids
         share = len(batch.frame_ids) / frames
         with runtime.autocast():
-            prediction = model(to_device(batch, runtime.device), runtime.execution)
-        terms = objective(prediction, batch.classes, config.loss, done)
+            prediction = Prediction.of(model(batch.to(runtime.device)))
+        terms = objective(prediction, batch.classes, config, done)
         (terms["loss"] * share).backward()
         means = {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
     return taken, means
 
 
-def share_gradients(model: Network, means: dict[str, Tensor], ranks: Ranks) -> dict[str, Tensor]:
+def share_gradients(model: nn.Module, means: dict[str, Tensor], ranks: Ranks) -> dict[str, Tensor]:
     """Sum the ranks' gradients, once a step. Returns the terms to log: the loss alone, summed likewise.
 
     DistributedDataParallel would need a backward pass from every rank, and a wait to find unused layers.
@@ -60,7 +59,11 @@ def share_gradients(model: Network, means: dict[str, Tensor], ranks: Ranks) -> d
 
 
 def apply_gradients(
-    model: Network, optimiser: torch.optim.AdamW, clip_norm: float, taken: list[str], means: dict[str, Tensor]
+    model: nn.Module,
+    optimiser: torch.optim.AdamW,
+    clip_norm: float,
+    taken: list[str],
+    means: dict[str, Tensor],
 ) -> Outcome:
     norm = torch.nn.utils.clip_grad_norm_(model.parameters(), clip_norm, foreach=True)
     values = torch.stack([*means.values(), norm])

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from preprocess.arrays import Array, UInt8
-from preprocess.datasets.base import IGNORED
+from preprocess.capture import IGNORED
 
 Colour = tuple[int, int, int]
 

@@ -5,7 +5,7 @@ import numpy as np
 
 from feast.view.colours import BACKGROUND
 from preprocess.arrays import Array, Float64, UInt8
-from preprocess.datasets.base import Kind
+from preprocess.capture import Kind
 
 Size = tuple[int, int]  # width, height
 

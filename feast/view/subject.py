@@ -9,7 +9,8 @@ import numpy as np
 from feast.view import colours
 from feast.view.colours import Colouring, Legend, by_category, by_class, by_error, by_group, by_rank, by_value
 from preprocess.arrays import Array
-from preprocess.datasets.base import COLOUR, Dataset
+from preprocess.capture import COLOUR
+from preprocess.datasets.base import Dataset
 from preprocess.stages.base import Frame
 from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST, Cloud

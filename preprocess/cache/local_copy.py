@@ -37,7 +37,9 @@ class CopyingReader(ShardReader):
         self._copyable = True
 
     def read(self, name: str, place: int, start: int, stop: int | None) -> Array:
-        for afresh in (False, True) if self._copyable else ():
+        if not self._copyable:
+            return super().read(name, place, start, stop)
+        for afresh in (False, True):
             try:
                 if afresh or self._reader is None:
                     self._make_copy(afresh)

@@ -10,17 +10,16 @@ from zipfile import ZipFile
 import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from preprocess.arrays import Array, Float32, Float64
+from preprocess.arrays import Array
+from preprocess.capture import IGNORED, LARGEST_ID, Capture, Task
 from preprocess.errors import InputError
-from preprocess.geometry.projection import Camera
+from preprocess.intake.cloud import ASPRS_NOISE, SetAside
 from preprocess.intake.options import Options, Unit, Up
 from preprocess.settings import Folder, Settings
 
 if TYPE_CHECKING:
     from preprocess.intake.fingerprint import Fingerprint
 
-IGNORED = -1
-LARGEST_ID = 2**16 - 1
 
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 _WORDS = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
@@ -44,7 +43,7 @@ class DatasetSettings(Settings):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     name: str
-    """The reader. The preset sets it."""
+    """The reader: a built-in name, which the preset sets, or `module:attribute` for your own."""
     root: Folder | None = None
     """The folder that holds the download."""
     splits: Splits = Splits()
@@ -93,6 +92,15 @@ class DatasetSettings(Settings):
             self.force,
             levels=self.levels,
             in_config=True,
+        )
+
+    @property
+    def set_aside(self) -> SetAside:
+        """A run that records no `unlabelled` was trained with all of its ignored points in view."""
+        seen = self.ignore if self.unlabelled is None else self.unlabelled
+        return SetAside(
+            tuple(one for one in ASPRS_NOISE if one in (self.classes or ()) and one not in self.ignore),
+            tuple(one for one in self.ignore if one not in seen),
         )
 
     @model_validator(mode="after")
@@ -154,53 +162,16 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class DepthFile:
-    """Depth along the camera's axis, seen from its photo's pose."""
-
-    encoded: bytes  # a 16-bit PNG; 0 is no measurement
-    intrinsics: Float64  # [3, 3]
-    units_per_metre: float
-
-
-@dataclass(frozen=True)
-class Photo:
-    camera: Camera
-    encoded: bytes  # the image file as it came
-    depth: DepthFile | None = None
-
-
-# A captured scan has its sensor at the origin. A room is in any frame, and an object in any unit.
-Kind = Literal["scan", "room", "object"]
-Task = Literal["scenes", "classification", "parts"]
-
-
-@dataclass(frozen=True)
-class Capture:
-    """One frame, in the file's point order."""
-
-    points: Float32  # [N, 3 + F] x, y, z in metres with z up, then the features
-    classes: Array  # [N] int16; IGNORED where unlabelled. In classification, the object's class throughout
-    photos: tuple[Photo, ...]
-    source: Path  # for messages
-    kind: Kind = "scan"
-    offset: tuple[float, float, float] = (0.0, 0.0, 0.0)  # subtracted from the file's xyz to fit float32
-    category: int = 0  # in part segmentation: a place in `Dataset.categories`
-
-
-@dataclass(frozen=True)
 class PublishedScore:
     method: str
     source: str
     scores: dict[str, float]  # fractions, named as in metrics.json
 
 
-# Features with these names are turned or recoloured by augmentation. Colours lie in [0, 1].
-COLOUR, NORMAL = ("red", "green", "blue"), ("normal_x", "normal_y", "normal_z")
-
-
 class Dataset(ABC):
     class_map: ClassMap
     features: tuple[str, ...]
+    settings_type: ClassVar[type[DatasetSettings]] = DatasetSettings  # a subclass adds keys to `dataset`
     task: ClassVar[Task] = "scenes"
     categories: ClassVar[Mapping[str, range]] = {}  # in part segmentation: each category's classes
     simulated: ClassVar[bool] = False

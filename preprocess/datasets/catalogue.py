@@ -1,6 +1,4 @@
-from pathlib import Path
-
-from preprocess.datasets.base import Dataset, DatasetSettings
+from preprocess.datasets.base import Dataset
 from preprocess.datasets.demo.dataset import DemoStreets
 from preprocess.datasets.folder.dataset import OwnFolder
 from preprocess.datasets.nuscenes.dataset import NuScenes
@@ -10,6 +8,7 @@ from preprocess.datasets.objects.shapenetpart import ShapeNetPart
 from preprocess.datasets.s3dis.dataset import S3dis
 from preprocess.datasets.scannet.dataset import ScanNet
 from preprocess.datasets.semantickitti.dataset import SemanticKitti
+from preprocess.extensions import is_reference, subclass_named
 
 DATASETS: dict[str, type[Dataset]] = {
     "demo": DemoStreets,
@@ -24,5 +23,9 @@ DATASETS: dict[str, type[Dataset]] = {
 }
 
 
-def open_dataset(settings: DatasetSettings, cache_root: Path) -> Dataset:
-    return DATASETS[settings.name](settings, cache_root)
+def dataset_named(name: str) -> type[Dataset]:
+    if is_reference(name):
+        return subclass_named(name, Dataset)
+    if name not in DATASETS:
+        raise ValueError(f"name is {name!r}; choose from {', '.join(DATASETS)}, or give module:attribute")
+    return DATASETS[name]

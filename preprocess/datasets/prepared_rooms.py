@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, check_unchanged, file_digest
-from preprocess.datasets.base import COLOUR, NORMAL, Capture, ClassMap
+from preprocess.capture import COLOUR, NORMAL, Capture
+from preprocess.datasets.base import ClassMap
 from preprocess.datasets.folder.labels import read_ids
 from preprocess.datasets.room_views import WITHOUT_CAMERA
 from preprocess.errors import InputError

@@ -10,7 +10,8 @@ import numpy as np
 from preprocess.arrays import Array, Bool, Float32, Float64
 from preprocess.cache.inventory import check_unchanged, file_digest
 from preprocess.cache.keys import key_of
-from preprocess.datasets.base import DatasetSettings, DepthFile, Photo
+from preprocess.capture import DepthFile, Photo
+from preprocess.datasets.base import DatasetSettings
 from preprocess.errors import InputError
 from preprocess.geometry.projection import Camera, project
 from preprocess.geometry.room_visibility import DepthMap, visible_by_depth, visible_in_room

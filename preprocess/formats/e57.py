@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from preprocess.arrays import Array, Float64
-from preprocess.datasets.base import COLOUR, NORMAL
+from preprocess.capture import COLOUR, NORMAL
 from preprocess.formats.columns import INTENSITY, canonical_names
 from preprocess.formats.point_file import BLOCK, PointFile, Stated, blocks, check_count, damaged
 

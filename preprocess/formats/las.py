@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.arrays import Array, Float64
-from preprocess.datasets.base import COLOUR
+from preprocess.capture import COLOUR
 from preprocess.formats.columns import INTENSITY, NIR, RETURNS, SKIPPED, XYZ, canonical_names, numbered
 from preprocess.formats.las_crs import stated_by_las
 from preprocess.formats.las_dimensions import Dimension, read_dimensions

@@ -12,7 +12,7 @@ import lzf
 import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.datasets.base import COLOUR
+from preprocess.capture import COLOUR
 from preprocess.formats.columns import SKIPPED, label_column
 from preprocess.formats.coordinates import split_columns
 from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, copy_of, damaged

@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 
 from preprocess.arrays import UInt8
 from preprocess.cache.inventory import read_raw
-from preprocess.datasets.base import Photo
-from preprocess.datasets.semantickitti.calibration import parse_camera
+from preprocess.capture import Photo
 from preprocess.errors import InputError
 from preprocess.formats.calibration import Calibration, checked_calibration, parse_calibration
 from preprocess.formats.companions import Tree, calibration_files
+from preprocess.formats.kitti_calibration import parse_camera
 from preprocess.geometry.projection import Camera
 from preprocess.images import checked_image, encode_image
 

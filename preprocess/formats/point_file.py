@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from preprocess.arrays import Array, Bool
-from preprocess.datasets.base import LARGEST_ID
+from preprocess.capture import LARGEST_ID
 from preprocess.errors import InputError
 from preprocess.files import whole_file
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.datasets.base import COLOUR, NORMAL
+from preprocess.capture import COLOUR, NORMAL
 from preprocess.errors import InputError
 from preprocess.formats.columns import INTENSITY
 from preprocess.formats.npy import open_array

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.datasets.base import COLOUR, NORMAL
+from preprocess.capture import COLOUR, NORMAL
 from preprocess.errors import InputError
 from preprocess.formats.columns import INTENSITY, NAME_THEM, XYZ
 from preprocess.formats.coordinates import coordinate_columns

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from preprocess.arrays import Array, Bool, Float64, Int32
-from preprocess.datasets.base import NORMAL, DatasetSettings
+from preprocess.capture import NORMAL
 from preprocess.formats.columns import canonical_names
 from preprocess.formats.point_file import LABEL, PointFile
 from preprocess.intake.coordinates import in_metres, turn_up
@@ -23,17 +23,6 @@ class SetAside(NamedTuple):
 
     not_noise: tuple[int, ...] = ()  # those of LAS's ids for noise that the user has given to a class
     ignored: tuple[int, ...] = ()
-
-    @classmethod
-    def of(cls, settings: DatasetSettings) -> "SetAside":
-        """A run that records no `unlabelled` was trained with all of its ignored points in view."""
-        seen = settings.ignore if settings.unlabelled is None else settings.unlabelled
-        return cls(
-            tuple(
-                one for one in ASPRS_NOISE if one in (settings.classes or ()) and one not in settings.ignore
-            ),
-            tuple(one for one in settings.ignore if one not in seen),
-        )
 
 
 class Rounding(NamedTuple):

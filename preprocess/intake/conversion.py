@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from preprocess.arrays import Array, Float32, Float64, Int32
-from preprocess.datasets.base import IGNORED, NORMAL, Capture, Kind, Photo
+from preprocess.capture import IGNORED, NORMAL, Capture, Kind, Photo
 from preprocess.errors import InputError
 from preprocess.formats.point_file import blocks
 from preprocess.geometry.normals import estimate_normals

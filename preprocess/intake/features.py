@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
-from preprocess.datasets.base import COLOUR, NORMAL
+from preprocess.capture import COLOUR, NORMAL
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
 from preprocess.intake.options import Options

@@ -5,7 +5,7 @@ from statistics import median_low
 
 from pydantic import BaseModel
 
-from preprocess.datasets.base import Kind
+from preprocess.capture import Kind
 from preprocess.intake.cloud import MetricCloud, Rounding
 from preprocess.intake.features import Feature, trained_features
 from preprocess.intake.geometry import Axis, Sizes, measure_geometry
@@ -72,7 +72,7 @@ def fingerprint_of(
     """`counts` are the points of each class."""
     usual = _usual(profiles, kind)
     rows = [one.sizes._asdict() | one.axes["z"]._asdict() for one in usual if one.sizes]
-    geometry = {name: Span.of(row[name] for row in rows) for name in (rows[0] if rows else ())}
+    geometry = {name: Span.of(row[name] for row in rows) for name in rows[0]} if rows else {}
     return Fingerprint(
         kind=kind,
         clouds=len(profiles),

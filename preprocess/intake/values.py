@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.datasets.base import COLOUR, NORMAL
+from preprocess.capture import COLOUR, NORMAL
 from preprocess.formats.columns import INTENSITY, NIR, RETURNS
 from preprocess.intake.sample import FEWEST_POINTS
 

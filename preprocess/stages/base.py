@@ -5,21 +5,34 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
-from preprocess.datasets.base import Capture
+from preprocess.capture import Capture
 from preprocess.errors import InputError
+from preprocess.extensions import Component
+from preprocess.settings import Settings
 
 Record = TypeVar("Record")
+
+
+def _as_stored(entry: Entry, _: "Frame") -> Any:
+    return entry
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Stage(Generic[Record]):
     name: str  # also its section of the config, if it has settings
-    version: int  # raise it when the output changes
+    version: int = 1  # raise it when a built-in stage's output changes; a user's code is in its key
     reads: tuple["Stage[Any]", ...]  # every stage that `compute` or `decode` loads
     arrays: Mapping[str, ArraySpec]
     compute: Callable[["Frame", Any], NewEntry]
-    decode: Callable[[Entry, "Frame"], Record]
+    decode: Callable[[Entry, "Frame"], Record] = _as_stored
+    settings: type[Settings] = Component  # what `compute` is given
+    features: tuple[str, ...] = ()  # arrays with a value for each point, which the model reads
     per_view: bool = False  # whether each of a frame's views has an entry of its own
+
+    def __post_init__(self) -> None:
+        """Decoding a stage loads those that it reads."""
+        sources = [stage for source in self.reads for stage in (*source.reads, source)]
+        object.__setattr__(self, "reads", tuple(dict.fromkeys(sources)))
 
 
 class Frame:
@@ -39,8 +52,9 @@ class Frame:
             self._records[stage.name] = stage.decode(self._entry_of(stage.name), self)
         return self._records[stage.name]
 
-    def facts(self, stage: Stage[Any]) -> Mapping[str, Any]:
-        return self._entry_of(stage.name).facts
+    def entry(self, stage: Stage[Any]) -> Entry:
+        """As stored."""
+        return self._entry_of(stage.name)
 
     @property
     def capture(self) -> Capture:

@@ -18,8 +18,8 @@ from preprocess.datasets.base import Dataset
 from preprocess.errors import BadShardError, InputError
 from preprocess.files import bytes_in
 from preprocess.progress import progress
-from preprocess.stages.catalogue import STAGES
-from preprocess.stages.shards import Shard, StageSettings, describe
+from preprocess.stages.catalogue import ConfiguredStage
+from preprocess.stages.shards import Shard
 from preprocess.stages.store import FrameStore
 
 _log = logging.getLogger(__name__)
@@ -32,11 +32,14 @@ Entries = Iterator[tuple[str, NewEntry]]
 
 @dataclass(frozen=True)
 class ShardTask:
-    stage: str
     shard: Shard
     view: int
     dataset: Dataset
-    settings: StageSettings
+    configured: ConfiguredStage
+
+    @property
+    def stage(self) -> str:
+        return self.configured.stage.name
 
     @property
     def path(self) -> Path:
@@ -46,16 +49,16 @@ class ShardTask:
         self.write(self.entries(), replace=replace)
 
     def write(self, entries: Entries, *, replace: bool) -> None:
-        write_shard(self.path, STAGES[self.stage].arrays, entries, self.provenance(), replace=replace)
+        write_shard(self.path, self.configured.stage.arrays, entries, self.provenance(), replace=replace)
 
     def provenance(self) -> dict[str, Any]:
-        stage = STAGES[self.stage]
+        stage = self.configured.stage
         return {
             "stage": stage.name,
             "stage_version": stage.version,
             "key": self.shard.key(stage.name, self.view),
             "view": self.view,
-            "settings": describe(self.settings, stage.name),
+            "settings": self.configured.described(),
             "sources": {source.name: self.shard.key(source.name, self.view) for source in stage.reads},
             "dataset": self.dataset.settings.name,
             "classes": self.dataset.class_map.names,
@@ -64,23 +67,15 @@ class ShardTask:
         }
 
     def entries(self) -> Entries:
-        stage, store = STAGES[self.stage], FrameStore(self.dataset.cache_root, [self.shard])
+        stage, store = self.configured.stage, FrameStore(self.dataset.cache_root, [self.shard])
         for raw in self.shard.frames:
             try:
                 frame = store.frame(raw.id, None if stage.reads else self.dataset.read(raw), self.view)
-                yield raw.id, stage.compute(frame, self.settings.get(stage.name))
+                yield raw.id, self.configured.compute(frame)
             except BadShardError:
                 raise
             except InputError as error:
                 raise InputError(f"frame {raw.id}: {error}") from None
-
-
-def shard_tasks(
-    stage: str, shards: Sequence[Shard], dataset: Dataset, settings: StageSettings
-) -> list[ShardTask]:
-    return [
-        ShardTask(stage, shard, view, dataset, settings) for shard in shards for view in shard.views_of(stage)
-    ]
 
 
 def build_stage(tasks: Sequence[ShardTask], *, workers: int, force: bool) -> None:
@@ -130,7 +125,7 @@ class _Room:
         """The same entries, if the size of the first few says that all the job's will fit."""
         first = list(islice(entries, _TRIAL_FRAMES))
         with TemporaryDirectory() as folder:
-            write_shard(trial := Path(folder) / "trial.zarr", STAGES[task.stage].arrays, first, {})
+            write_shard(trial := Path(folder) / "trial.zarr", task.configured.stage.arrays, first, {})
             needed = bytes_in(trial) * self.frames / len(first)
         if needed > self.free:
             raise InputError(

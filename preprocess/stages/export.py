@@ -1,13 +1,14 @@
 """One frame decoded into plain arrays. Per-point arrays are in the file's point order."""
 
-from collections.abc import Collection
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.correspondences import match_regions
-from preprocess.stages.base import Frame
+from preprocess.stages.base import Frame, Stage
 from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.neighbors import NEIGHBORS
@@ -17,7 +18,7 @@ from preprocess.stages.serialize import SERIALIZE
 from preprocess.stages.voxelize import VOXELIZE
 
 
-def export_frame(frame: Frame, stages: Collection[str]) -> dict[str, Array]:
+def export_frame(frame: Frame, stages: Iterable[Stage[Any]]) -> dict[str, Array]:
     exporters = {
         INGEST.name: _cloud,
         VOXELIZE.name: _voxels,
@@ -27,7 +28,18 @@ def export_frame(frame: Frame, stages: Collection[str]) -> dict[str, Array]:
         SERIALIZE.name: _orders,
         SAMPLING.name: _samples,
     }
-    return {name: array for stage in stages for name, array in exporters[stage](frame).items()}
+    arrays: dict[str, Array] = {}
+    for stage in stages:
+        arrays |= exporters[stage.name](frame) if stage.name in exporters else _own_arrays(frame, stage)
+    return arrays
+
+
+def _own_arrays(frame: Frame, stage: Stage[Any]) -> dict[str, Array]:
+    arrays = {name: frame.entry(stage).read(name) for name in stage.arrays}
+    for name, rows in arrays.items():
+        if stage.arrays[name].dimensions[0] == "point":
+            arrays[name] = frame.load(INGEST).in_file_order(rows, np.nan if rows.dtype.kind == "f" else 0)
+    return arrays
 
 
 def _cloud(frame: Frame) -> dict[str, Array]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from preprocess.arrays import Array, Float32, Float64, Int32, UInt8
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
-from preprocess.datasets.base import Kind, Photo
+from preprocess.capture import Kind, Photo
 from preprocess.errors import InputError
 from preprocess.geometry.canonical import canonical_order, usable_points
 from preprocess.geometry.projection import Camera

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from functools import cache
 
-from preprocess.cache.entry import NewEntry
-from preprocess.datasets.base import Capture
+from preprocess.capture import Capture
 from preprocess.stages.base import Frame
-from preprocess.stages.catalogue import STAGES
-from preprocess.stages.shards import StageSettings
+from preprocess.stages.catalogue import Stages
 
 
 @dataclass(frozen=True)
@@ -20,12 +18,7 @@ class OneFrame:
         return self.held
 
 
-def computed_frame(frame_id: str, capture: Capture, settings: StageSettings) -> Frame:
+def computed_frame(frame_id: str, capture: Capture, stages: Stages) -> Frame:
     """A frame that computes each stage when it is first loaded."""
-
-    @cache
-    def entry_of(stage: str) -> NewEntry:
-        return STAGES[stage].compute(frame, settings.get(stage))
-
-    frame = Frame(frame_id, entry_of, capture)
+    frame = Frame(frame_id, cache(lambda name: stages[name].compute(frame)), capture)
     return frame

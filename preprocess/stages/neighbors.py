@@ -59,6 +59,7 @@ NEIGHBORS = Stage(
             "zstd",
         ),
     },
+    settings=NeighborSettings,
     compute=_compute,
     decode=lambda entry, frame: Neighbours(entry, frame.load(VOXELIZE)),
     per_view=True,

@@ -49,6 +49,7 @@ RANGE_IMAGES = Stage(
         "point_to_cell": ArraySpec(("point",), "row * width + column of each point"),
         "cell_to_point": ArraySpec(("cell",), "the nearest point of each cell, row by row; -1 if none"),
     },
+    settings=RangeImageSettings,
     compute=_compute,
     decode=_decode,
 )

@@ -59,6 +59,7 @@ SAMPLING = Stage(
         "point_to_sample": ArraySpec(("point",), "each point's nearest sample"),
         "pyramid": ArraySpec(("index",), "sampled levels and neighbour tables; see Pyramid.from_rows"),
     },
+    settings=SamplingSettings,
     compute=_compute,
     decode=_decode,
 )

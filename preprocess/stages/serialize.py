@@ -89,6 +89,7 @@ SERIALIZE = Stage(
             "start after start, and within a start level after level",
         )
     },
+    settings=SerializeSettings,
     compute=_compute,
     decode=lambda entry, _: Orders(entry),
     per_view=True,

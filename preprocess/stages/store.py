@@ -7,7 +7,7 @@ from typing import Protocol
 from preprocess.cache.entry import Entry
 from preprocess.cache.local_copy import CopyingReader
 from preprocess.cache.reader import ShardReader
-from preprocess.datasets.base import Capture
+from preprocess.capture import Capture
 from preprocess.errors import BadShardError, InputError
 from preprocess.stages.base import Frame
 from preprocess.stages.shards import Shard

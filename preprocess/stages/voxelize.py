@@ -44,6 +44,7 @@ VOXELIZE = Stage(
         "point_to_voxel": ArraySpec(("point",), "each point's row among its frame's cells"),
         "cells": ArraySpec(("voxel", "axis"), "floor(xyz / size) in Z-order; level n is unique(cells >> n)"),
     },
+    settings=VoxelizeSettings,
     compute=_compute,
     decode=_decode,
     per_view=True,

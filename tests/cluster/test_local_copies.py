@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from feast.pipeline.plan import Plan, needed_stages
-from feast.pipeline.work import mending, run_step
+from feast.pipeline.plan import Plan
+from feast.pipeline.work import run_step, with_repairs
 from preprocess.cache.local_copy import local_folder
 from preprocess.stages.ingest import INGEST
 from tests.cluster.caches import overwrite_first_byte, shard_bytes
@@ -26,7 +26,7 @@ def plan(folder):
 
 
 def read(plan):
-    return plan.store().frame("00/000000").load(INGEST).xyz
+    return plan.store.frame("00/000000").load(INGEST).xyz
 
 
 def source_and_copy(plan):
@@ -42,7 +42,7 @@ def test_training_copies_to_the_folder_that_its_node_names_and_no_key_changes(fo
     run_step("train", plan, 1, folder / "training.json", forced=False)
     copies = shard_bytes(folder / f"node/scratch/feast-mamba-{os.getuid()}")
     assert copies.items() <= shard_bytes(folder / "cache").items()
-    assert {path.parts[0] for path in copies} == set(needed_stages(plan.config))
+    assert {path.parts[0] for path in copies} == set(plan.config.needed_stages)
 
 
 def test_many_readers_make_one_copy_and_read_from_it(plan, monkeypatch):
@@ -68,7 +68,7 @@ def test_a_damaged_source_is_rebuilt_and_copied_again(plan):
     source, copy = source_and_copy(plan)
     whole = (source / POINTS).read_bytes()
     overwrite_first_byte(source / POINTS)
-    mending(plan, partial(read, plan))
+    with_repairs(plan, partial(read, plan))
     assert (source / POINTS).read_bytes() == (copy / POINTS).read_bytes() == whole
 
 

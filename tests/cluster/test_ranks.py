@@ -6,8 +6,9 @@ import numpy as np
 import torch
 import zarr
 
+from feast.config.runs import checkpoint_path
 from feast.evaluation.evaluate import evaluate
-from feast.training.checkpoints import checkpoint_path, read_weights
+from feast.models.weights import read_weights
 from feast.training.trainer import train
 from tests.tiny import build, settings, street, write_frame
 from tests.workflow.commands import configure, run, snakemake
@@ -34,14 +35,17 @@ def test_two_ranks_learn_and_score_as_one_does(folder):
         return zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["labels"][:]
 
     shared, shared_labels = json.loads((plan.run_folder / "metrics.json").read_text()), labels()
-    alone = evaluate(plan, threads=1)
+    alone = evaluate(plan, plan.run_folder, threads=1)
     assert shared["frames"] == 3 and shared["confusion"] == alone["confusion"]
     np.testing.assert_array_equal(shared_labels, labels())
 
     single = build(written | {"results": {"root": str(folder / "single")}})
     losses = [
         [epoch["loss"] for epoch in summary["epochs"]]
-        for summary in (train(single, threads=1), json.loads((plan.run_folder / "training.json").read_text()))
+        for summary in (
+            train(single, single.run_folder, threads=1),
+            json.loads((plan.run_folder / "training.json").read_text()),
+        )
     ]
     np.testing.assert_allclose(*losses, rtol=1e-3)
     heads = [

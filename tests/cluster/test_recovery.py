@@ -43,7 +43,7 @@ def test_after_any_kills_a_rerun_ends_as_an_undisturbed_run(tmp_path):
     write_dataset(tmp_path / "raw")
     recipe = {"dataset": {"root": str(tmp_path / "raw")}, "train": {"epochs": 2, "save_minutes": 0}}
     calm = built(tmp_path / "calm", **recipe)
-    train(calm, threads=1)
+    train(calm, calm.run_folder, threads=1)
     random, kills = np.random.default_rng(0), 0
     while kills < KILLS:
         folder = working_folder(tmp_path / f"after-{kills}", **recipe)
@@ -78,7 +78,7 @@ def test_damage_is_named_and_rebuilt_as_far_back_as_it_goes(folder, damage, capl
     whole = shard_bytes(folder / "cache")
     damage(file := data_file(plan.stage_paths("neighbors")[2]))
     shutil.rmtree(plan.stage_paths("ingest")[2])
-    work.mending(plan, partial(train, plan, 1))
+    work.with_repairs(plan, partial(train, plan, plan.run_folder, 1))
     assert shard_bytes(folder / "cache") == whole
     assert (
         f"{file.parent} is missing or damaged" in caplog.text

@@ -2,8 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from feast.config.load import preset_names, read_yaml, resolve_configs
+from feast.config.load import resolve_configs
+from feast.config.presets import preset_names
 from feast.config.reference import reference_page
+from feast.config.validation import read_yaml
 from preprocess.errors import InputError
 
 

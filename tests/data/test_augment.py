@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from feast.config.training import AugmentSettings
 from feast.data.augment_images import augment_view
-from feast.data.augment_points import draw_transform
+from feast.data.transforms import random_matrix
 from preprocess.geometry.correspondences import Links
 from tests.tiny import IMAGE_SIZE, built, sample, street, write_frame
 
@@ -14,7 +14,7 @@ seeds = st.integers(0, 2**32)
 
 @given(seeds)
 def test_a_transform_keeps_shapes_and_the_vertical(seed):
-    matrix = draw_transform(AugmentSettings(rotate=1), np.random.default_rng(seed))
+    matrix = random_matrix(AugmentSettings(rotate=1), np.random.default_rng(seed))
     scale = matrix[2, 2]
     assert 0.9 <= scale <= 1.1
     np.testing.assert_allclose(matrix @ matrix.T, scale**2 * np.eye(3), atol=1e-6)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from feast.config.load import merged, resolve_configs
-from feast.config.pcm import PcmSettings
-from feast.data.samplers import make_sampler
+from feast.config.load import resolve_configs
+from feast.config.presets import merged
 from feast.evaluation.predictor import Predictor, augmentation_matrices
 from feast.evaluation.small_parts import absorb_small_parts
-from feast.models.prediction import Prediction
-from feast.training.runtime import start_runtime
+from feast.models.base import Prediction
+from feast.models.pcm.settings import PcmSettings
+from feast.runtime.runtime import start_runtime
 from preprocess.stages.ingest import INGEST
 from tests.datasets.writers.objects import write_modelnet_h5, write_scanobjectnn, write_shapenetpart
 from tests.tiny import build, sample
@@ -37,8 +37,8 @@ def objects(folder, dataset, **overrides):
 
 
 def drawn(plan, seed):
-    frame = plan.store().frame(plan.splits["train"][0])
-    return make_sampler(plan.config).draw(frame, lambda: frame, np.random.default_rng(seed))[0]
+    frame = plan.store.frame(plan.splits["train"][0])
+    return plan.config.model.sampler(plan.config).sample(frame, lambda: frame, np.random.default_rng(seed))[0]
 
 
 def test_modelnet_is_read_by_its_coordinates_alone(tmp_path):
@@ -50,7 +50,7 @@ def test_modelnet_is_read_by_its_coordinates_alone(tmp_path):
 def test_an_object_is_scaled_and_measured_and_then_fitted_to_the_unit_ball(tmp_path, dataset):
     plan = objects(tmp_path, dataset, augment={"scale": [2, 2], "jitter": 0})
     frame_id = plan.splits["train"][0]
-    height = np.ptp(plan.store().frame(frame_id).load(INGEST).xyz[:, 2])
+    height = np.ptp(plan.store.frame(frame_id).load(INGEST).xyz[:, 2])
     for batch, scale in ((drawn(plan, seed=0), 2), (sample(plan, frame_id), 1)):
         assert batch.xyz.norm(dim=1).max() == pytest.approx(1, abs=1e-5)
         assert batch.xyz.mean(dim=0).abs().max() < 1e-5
@@ -60,7 +60,7 @@ def test_an_object_is_scaled_and_measured_and_then_fitted_to_the_unit_ball(tmp_p
 
 def test_a_run_stored_without_the_settings_fits_all_points_and_reads_the_height(tmp_path):
     plan = objects(tmp_path, "scanobjectnn", model=PcmSettings(points=100).model_dump())
-    xyz = plan.store().frame(plan.splits["val"][0]).load(INGEST).xyz
+    xyz = plan.store.frame(plan.splits["val"][0]).load(INGEST).xyz
     centred = xyz - xyz.mean(axis=0)
     batch = sample(plan, plan.splits["val"][0])
     found = batch.xyz.numpy() * np.linalg.norm(centred, axis=1).max()
@@ -101,6 +101,6 @@ class OneStrayPoint(torch.nn.Module):
 @pytest.mark.parametrize(("evaluate", "parts"), [({}, {0}), ({"smallest_part": 0}, {0, 1})])
 def test_shapenetpart_drops_a_stray_part(tmp_path, evaluate, parts):
     plan = objects(tmp_path, "shapenetpart", evaluate=evaluate)
-    predictor = Predictor(OneStrayPoint(), plan.config, plan.store(), start_runtime(plan.config, 1))
+    predictor = Predictor(OneStrayPoint(), plan.config, plan.store, start_runtime(plan.config, 1))
     (labelled,) = predictor.label(["test/airplane/4d"])
     assert set(labelled.predicted) == parts

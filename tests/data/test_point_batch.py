@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from feast.config.pcm import ORDERS, TRAVERSALS, PcmSettings
 from feast.data.batch import to_device
-from feast.data.point_batch import pack_points, point_sample, serialize
+from feast.data.dataset import collate
+from feast.models.pcm.batch import point_sample, serialize
+from feast.models.pcm.settings import ORDERS, TRAVERSALS, PcmSettings
 from preprocess.geometry.pyramid import build_pyramid
 
 
@@ -47,6 +48,6 @@ def test_a_stray_point_does_not_overflow_the_orders():
 
 
 def test_objects_pack_with_one_class_each_and_move_to_a_device():
-    batch = pack_points([sample(grid(2, 2, size), "classification") for size in (1, 3)])
+    batch = collate([sample(grid(2, 2, size), "classification") for size in (1, 3)])
     assert (batch.sizes, batch.classes.tolist(), batch.categories.tolist()) == ((4, 12), [4, 4], [1, 1])
     assert to_device(batch, torch.device("meta")).levels[0].orders["xyz"].is_meta

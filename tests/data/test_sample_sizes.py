@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from feast.data.samplers import make_sampler
 from feast.data.voxel_crops import crop_voxels, thin_voxels
-from feast.models.layers import Execution
-from feast.training.trainer import new_model
+from feast.nn.layers import Execution
 from tests.data.test_scenes import UNMIXED, scene_of
-from tests.tiny import built, sample, write_frame
+from tests.tiny import built, new_model, sample, write_frame
 
 POINTS_ONLY = {"camera": False, "range_image": False}
 FRAME = "00/000000"
@@ -78,7 +76,7 @@ def test_a_samples_activations_fit_the_memory_however_dense_the_cloud(folder, pe
         model(batch, Execution("numba"))
     assert 0.4 < sum(saved.values()) / 0.02e9 < 1.15
 
-    sampler, frame = make_sampler(plan.config), plan.store().frame(FRAME)
-    tiles = [sampler.make_pass(frame, number) for number in range(sampler.pass_count(frame))]
+    sampler, frame = plan.config.model.sampler(plan.config), plan.store.frame(FRAME)
+    tiles = [sampler.tile(frame, number) for number in range(sampler.tile_count(frame))]
     assert max(len(tile.batch.xyz) for tile in tiles) < 4.1 * len(batch.xyz)
     assert sorted(np.concatenate([tile.points for tile in tiles])) == list(range(len(xyz)))

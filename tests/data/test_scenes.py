@@ -11,13 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feast.config.training import AugmentSettings
-from feast.data.augment_points import crop, distort, disturb_features
 from feast.data.mixing import lasermix, polarmix, sectormix
-from feast.data.samplers import make_sampler
 from feast.data.scene import Scene
 from feast.data.tiles import cut_tile, tile_count
+from feast.data.transforms import crop, distort, disturb_features
 from feast.data.voxel_sample import voxel_sample
-from preprocess.datasets.base import COLOUR, NORMAL, Capture
+from preprocess.capture import COLOUR, NORMAL, Capture
 from preprocess.geometry.views import view_matrix
 from preprocess.stages.memory import computed_frame
 from preprocess.stages.range_images import RANGE_IMAGES
@@ -49,9 +48,7 @@ def fields(batch):
 @pytest.mark.parametrize("view", [0, 1, 2])
 def test_cached_indices_equal_rebuilt_ones(folder, view):
     plan = built(folder, augment={"views": 3})
-    scene = Scene.of(plan.store().frame("00/000001", view=view), ("intensity",)).transformed(
-        view_matrix(view)
-    )
+    scene = Scene.of(plan.store.frame("00/000001", view=view), ("intensity",)).transformed(view_matrix(view))
     cached, rebuilt = (
         voxel_sample(replace(scene, intact=intact), view_matrix(view), plan.config, plan.config.model, None)
         for intact in (True, False)
@@ -77,9 +74,12 @@ def test_views_are_cached_for_training_frames_only_and_more_views_keep_the_first
 )
 def test_only_changes_that_spoil_the_indices_rebuild_them(folder, change, rebuilds):
     plan = built(folder, augment=UNMIXED | change)
-    frames = [plan.store().frame(name) for name in ("00/000000", "01/000000")]
+    frames = [plan.store.frame(name) for name in ("00/000000", "01/000000")]
     assert (
-        make_sampler(plan.config).draw(frames[0], lambda: frames[1], np.random.default_rng(0))[1] == rebuilds
+        plan.config.model.sampler(plan.config).sample(frames[0], lambda: frames[1], np.random.default_rng(0))[
+            1
+        ]
+        == rebuilds
     )
 
 
@@ -106,7 +106,7 @@ def test_a_mixed_point_keeps_its_own_scans_camera_and_range_pixels(folder, metho
     # Voxels so small that each holds one point, and regions of 2 x 2 pixels
     plan = built(folder, augment=augment, voxelize={"size": 0.001}, model={"image_stride": 2})
     cells_of = [
-        plan.store().frame(name).load(RANGE_IMAGES).point_to_cell for name in ("00/000000", "01/000000")
+        plan.store.frame(name).load(RANGE_IMAGES).point_to_cell for name in ("00/000000", "01/000000")
     ]
     for seed in range(4):
         batch = sample(plan, "00/000000", np.random.default_rng(seed))

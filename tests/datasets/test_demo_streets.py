@@ -5,7 +5,7 @@ import pytest
 from preprocess.datasets.demo.materials import Label
 from preprocess.datasets.demo.rig import KITTI_CAMERA_POSITION
 from preprocess.datasets.demo.write import write_street
-from preprocess.datasets.semantickitti.calibration import read_camera
+from preprocess.formats.kitti_calibration import read_camera
 from preprocess.geometry.projection import project
 
 FRAMES = 4

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import yaml
 
-from feast.config.load import merged, resolve_configs
+from feast.config.load import resolve_configs
+from feast.config.presets import merged
 from preprocess.datasets.folder import contents as folder_contents
 from preprocess.datasets.folder.labels import read_class_list
 from preprocess.errors import InputError
@@ -35,7 +36,7 @@ def plan(root, more=None, **dataset):
 def ingested(planned, frame_id):
     for task in planned.tasks("ingest"):
         task.run()
-    return planned.store().frame(frame_id).load(INGEST)
+    return planned.store.frame(frame_id).load(INGEST)
 
 
 def test_every_format_gives_its_points_and_classes(root):

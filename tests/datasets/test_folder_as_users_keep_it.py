@@ -7,7 +7,7 @@ import pytest
 from pyproj import Transformer
 
 from preprocess.cache.keys import key_of
-from preprocess.datasets.base import COLOUR, NORMAL
+from preprocess.capture import COLOUR, NORMAL
 from preprocess.errors import InputError
 from preprocess.files import write_text
 from tests.datasets.test_folder import ingested, plan

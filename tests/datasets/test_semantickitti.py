@@ -4,8 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
-from preprocess.datasets.semantickitti.calibration import parse_camera
 from preprocess.errors import InputError
+from preprocess.formats.kitti_calibration import parse_camera
 from preprocess.stages.ingest import INGEST
 from tests.tiny import (
     P2,
@@ -106,7 +106,7 @@ def test_points_alone_need_neither_images_nor_calibration(folder):
     shutil.rmtree(sequence_folder(folder / "raw", "00") / "image_2")
     (sequence_folder(folder / "raw", "00") / "calib.txt").unlink()
     plan = built(folder, preset="semantickitti-feast-points")
-    assert plan.store().frame("00/000000").load(INGEST).cameras == []
+    assert plan.store.frame("00/000000").load(INGEST).cameras == []
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,10 @@ from feast.evaluation.folds import pool_folds
 from feast.evaluation.predictor import Predictor, augmentation_matrices
 from feast.evaluation.scorer import Scorer
 from feast.evaluation.submission import write_submission
-from feast.models.prediction import Prediction
+from feast.models.base import Prediction
 from feast.pipeline.plan import plan_submission
 from feast.report.page import render_report
-from feast.training.runtime import start_runtime
+from feast.runtime.runtime import start_runtime
 from feast.training.trainer import train
 from preprocess.datasets.objects.shapenetpart import ShapeNetPart
 from preprocess.datasets.semantickitti import dataset as semantickitti
@@ -81,7 +81,7 @@ def test_tiles_and_turns_bring_each_label_back_to_its_point(folder, model, augme
         build(written if model == "feast" else written | {"model": {"points": 500}}),
         ReadsTheAnswer(),
     )
-    (labelled,) = Predictor(network, plan.config, plan.store(), start_runtime(plan.config, 1)).label(
+    (labelled,) = Predictor(network, plan.config, plan.store, start_runtime(plan.config, 1)).label(
         ["08/000000"], matrices=augmentation_matrices(plan.config.augment) if augmented else [None]
     )
     np.testing.assert_array_equal(labelled.predicted, labelled.truth)
@@ -112,7 +112,7 @@ def test_the_report_keeps_our_scores_augmented_ones_and_published_ones_apart(fol
 def test_a_submission_holds_every_test_scan_or_is_refused(folder, monkeypatch):
     monkeypatch.setitem(semantickitti.OFFICIAL, "test", {"11": 2})
     plan = built(folder, dataset={"partial": True})
-    train(plan, 1)
+    train(plan, plan.run_folder, 1)
     for number in range(2):
         write_frame(folder / "raw", f"11/{number:06}", *street(number))
         (sequence_folder(folder / "raw", "11") / f"labels/{number:06}.label").unlink()

@@ -30,9 +30,9 @@ def test_only_the_worst_frames_are_kept(folder):
     plan = built(folder)
     worst, frames = WorstFrames(plan.dataset), plan.splits["train"] + plan.splits["val"]
     for tenths, frame_id in zip([3, 1, 7, 5, 2, 6, 4], frames, strict=True):
-        truth = plan.store().frame(frame_id).load(INGEST).classes
+        truth = plan.store.frame(frame_id).load(INGEST).classes
         worst.add(frame_id, truth, np.where(np.arange(len(truth)) % 10 < tenths, 0, truth), 0)
-    drawn = worst.draw(plan.store(), folder / "worst")
+    drawn = worst.draw(plan.store, folder / "worst")
     assert [one["frame"] for one in drawn] == [frames[place] for place in (2, 5, 3, 6, 0, 4)]
     assert drawn[0]["score"] == pytest.approx(0.3, abs=0.02)
     assert drawn[0]["classes"] == ["car", "road", "building"] and len(list(folder.glob("worst/*"))) == 18
@@ -40,7 +40,7 @@ def test_only_the_worst_frames_are_kept(folder):
 
 def test_the_parts_add_up_and_the_report_needs_only_the_runs_folder(folder):
     plan = built(folder)
-    training, metrics = train(plan, threads=1), evaluate(plan, threads=1)
+    training, metrics = train(plan, plan.run_folder, threads=1), evaluate(plan, plan.run_folder, threads=1)
     points, ids = map(np.concatenate, zip(street(800), street(801), strict=True))
     right = zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["labels"][:] == ids
     far = (np.linalg.norm(points[:, :3], axis=1) >= 10) & (ids > 0)

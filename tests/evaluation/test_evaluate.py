@@ -30,7 +30,7 @@ def test_shuffling_a_file_shuffles_its_predictions_and_every_raw_point_is_scored
     write_frame(folder / "raw", "08/000000", points, ids)
     write_frame(folder / "raw", "08/000001", points[shuffle], ids[shuffle])
     plan = built(folder, train={"epochs": 3, "lr": 0.01})
-    training, metrics = train(plan, threads=1), evaluate(plan, threads=1)
+    training, metrics = train(plan, plan.run_folder, threads=1), evaluate(plan, plan.run_folder, threads=1)
 
     plain, shuffled = zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["labels"][:].reshape(
         2, -1

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from preprocess.datasets.semantickitti.calibration import parse_camera
 from preprocess.errors import InputError
+from preprocess.formats.kitti_calibration import parse_camera
 
 PROJECTION = np.array([[720, 0, 610, 45], [0, 720, 173, 0.2], [0, 0, 1, 0.003]])
 RECTIFICATION = cv2.Rodrigues(np.array([0.01, -0.02, 0.03]))[0]

@@ -1,7 +1,7 @@
 import numpy as np
 from hypothesis import given
 
-from preprocess.datasets.semantickitti.calibration import parse_camera
+from preprocess.formats.kitti_calibration import parse_camera
 from preprocess.geometry.correspondences import Links, match_regions, windows
 from preprocess.geometry.projection import project
 from tests.geometry.clouds import clouds

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from preprocess.datasets.base import COLOUR, NORMAL
+from preprocess.capture import COLOUR, NORMAL
 from preprocess.errors import InputError
 from preprocess.intake.cloud import array_file
 from tests.intake.clouds import as_file, converted, fingerprint, sweep, tile

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from feast.data.batch import Level
-from feast.models.enhancement import SlotAttention
-from feast.models.image_encoders import CameraEncoder, RangeEncoder
-from feast.models.layers import Execution
-from feast.models.ordering import feature_order, plan_route
+from feast.models.feast.enhancement import SlotAttention
+from feast.models.feast.image_encoders import CameraEncoder, RangeEncoder
+from feast.nn.layers import Execution
+from feast.nn.ordering import feature_order, scan_order
 
 
 def test_slot_attention_equals_the_papers_equations():
@@ -25,7 +25,7 @@ def test_feature_order_ascends_in_cosine_to_the_mean():
 
 def test_a_route_keeps_each_clouds_orders_together():
     level = Level((2, 3), None, None, None, {"a": torch.tensor([1, 0, 4, 2, 3]), "b": torch.arange(5)})
-    route = plan_route(torch.zeros(5, 1), level, ["a", "b"])
+    route = scan_order(torch.zeros(5, 1), level, ["a", "b"])
     assert route.rows.tolist() == [1, 0, 0, 1, 4, 2, 3, 2, 3, 4] and route.offsets.tolist() == [0, 4, 10]
 
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from feast.data.batch import pack, pack_cameras
+from feast.data.batch import pack_cameras
+from feast.data.dataset import collate
 from feast.models import ordering
-from feast.models.layers import Execution
+from feast.nn.layers import Execution
 from feast.training.losses import objective
-from feast.training.trainer import new_model
-from tests.tiny import built, plan_of, sample, settings, street, write_frame
+from tests.tiny import built, new_model, plan_of, sample, settings, street, write_frame
 
 FAST = Execution("numba")
 SWITCHES = [
@@ -85,13 +85,13 @@ def test_a_cloud_gets_the_same_answer_alone_and_in_a_batch(folder, monkeypatch):
     )
     alone, together = (
         torch.cat([model(one, FAST).logits for one in samples]),
-        model(pack(samples), FAST).logits,
+        model(collate(samples), FAST).logits,
     )
     assert len(alone.argmax(1).unique()) > 2
     assert (alone.argmax(1) == together.argmax(1)).float().mean() >= 0.999
     monkeypatch.setattr(ordering, "feature_order", lambda rows: torch.arange(len(rows)).flip(0))
     alone = torch.cat([model(one, FAST).logits for one in samples])
-    torch.testing.assert_close(model(pack(samples), FAST).logits, alone, atol=1e-4, rtol=0)
+    torch.testing.assert_close(model(collate(samples), FAST).logits, alone, atol=1e-4, rtol=0)
 
 
 def test_the_order_of_cameras_does_not_matter(folder):

@@ -6,10 +6,9 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from feast.pipeline.image_encoder import fetch_encoder
-from feast.training.trainer import new_model
+from feast.training.image_encoder import fetch_encoder
 from preprocess.errors import InputError
-from tests.tiny import plan_of, settings
+from tests.tiny import new_model, plan_of, settings
 
 
 def save_encoder(path, architecture="test_resnet"):

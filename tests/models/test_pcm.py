@@ -7,17 +7,18 @@ import torch
 from torch.nn import functional
 
 from feast.config.load import resolve_configs
-from feast.config.pcm import PcmSettings
-from feast.data.point_batch import pack_points, point_sample
-from feast.models.layers import Execution
-from feast.models.mamba import Route
+from feast.data.dataset import collate
 from feast.models.pcm.affine import GeometricAffine
+from feast.models.pcm.batch import point_sample
 from feast.models.pcm.encoder import MambaLayer
 from feast.models.pcm.heads import PointClassifier, Upsample
 from feast.models.pcm.network import PointCloudMamba
+from feast.models.pcm.settings import PcmSettings
+from feast.nn.layers import Execution
+from feast.nn.ordering import ScanOrder
 from feast.pipeline.plan import Plan
-from feast.training.trainer import new_model
 from preprocess.geometry.pyramid import build_pyramid
+from tests.tiny import new_model
 
 TASKS = ["classification", "parts", "scenes"]
 FAST = Execution("numba")
@@ -41,7 +42,7 @@ def batch_of(clouds, settings, task):
         xyz, classes = points[:, :3], (np.arange(len(points)) + len(points)) % 5
         pyramid = build_pyramid(xyz, settings.pyramid_shape(task))
         samples.append(point_sample("cloud", xyz, points, classes, len(points) % 3, pyramid, settings, task))
-    return pack_points(samples)
+    return collate(samples)
 
 
 def network(settings, task):
@@ -113,7 +114,7 @@ def test_a_layer_scans_each_sorted_cloud_between_its_prompts(prompt_count):
     actual = layer(rows, prompts, level, "numba")
     for order in level.orders["xyz"].split(level.sizes):
         sequence = torch.cat([prompts, rows[order], prompts])
-        route = Route(torch.arange(len(sequence)), torch.tensor([0, len(sequence)]), 1)
+        route = ScanOrder(torch.arange(len(sequence)), torch.tensor([0, len(sequence)]), 1)
         expected = layer.mixer(layer.norm(sequence), route, "reference")
         torch.testing.assert_close(actual[order], expected[prompt_count:][: len(order)])
 

@@ -7,7 +7,7 @@ import torch
 from torch.func import functional_call
 from torch.nn import functional
 
-from feast.models.layers import Execution, RowNorm, dense
+from feast.nn.layers import Execution, RowNorm, dense
 from feast.ops.layers.gate import gated
 from feast.ops.layers.linear import linear
 from feast.ops.layers.lovasz import lovasz_slopes

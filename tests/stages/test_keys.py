@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from feast.pipeline.plan import Plan, needed_stages
+from feast.pipeline.plan import Plan
 from preprocess.files import write_text
 from preprocess.stages.catalogue import STAGES
 from tests.tiny import plan_of, settings, street, write_frame
@@ -33,7 +33,7 @@ def test_a_setting_changes_only_the_keys_that_depend_on_it(folder, override, exp
 
 def test_only_a_camera_needs_the_nearest_voxels(folder):
     before, after = (plan_of(settings(folder, model={"camera": False}, neighbors={"k": k})) for k in (4, 5))
-    assert changed(before, after) == {"neighbors"} and "neighbors" not in needed_stages(before.config)
+    assert changed(before, after) == {"neighbors"} and "neighbors" not in before.config.needed_stages
 
 
 @pytest.mark.parametrize("file", ["models/unet.py", "training/optimiser.py", "training/muon.py"])

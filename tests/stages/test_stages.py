@@ -61,7 +61,7 @@ def exported(folder):
     points, ids = street(5)
     points[[3, 50, 51]] = [[np.nan, 1, 1, 0], [0, 0, 0, 0.5], [np.inf, 1, 1, 0]]
     write_frame(folder / "raw", "08/000000", points, ids)
-    return points, ids, export_frame(with_every_stage(folder).store().frame("08/000000"), STAGES)
+    return points, ids, export_frame(with_every_stage(folder).store.frame("08/000000"), STAGES)
 
 
 def test_export_is_in_file_order_with_masked_points_in_place(exported):
@@ -76,7 +76,7 @@ def test_export_is_in_file_order_with_masked_points_in_place(exported):
 
 
 def test_convolution_tables_are_exported_without_the_neighbors_stage(folder):
-    arrays = export_frame(built(folder).store().frame("08/000000"), ["ingest", "voxelize"])
+    arrays = export_frame(built(folder).store.frame("08/000000"), ["ingest", "voxelize"])
     np.testing.assert_array_equal(arrays["adjacent_2"][:, 13], np.arange(len(arrays["cells_2"])))
 
 

@@ -9,12 +9,12 @@ import zarr
 
 from feast.data.batch import map_tensors
 from feast.evaluation.evaluate import evaluate
-from feast.models.layers import Execution
-from feast.training.runtime import Runtime, naming_memory
-from feast.training.trainer import Trainer, train
+from feast.nn.layers import Execution
+from feast.runtime.runtime import Runtime, naming_memory
+from feast.training.trainer import train
 from feast.training.update import accumulate_gradients
 from preprocess.errors import InputError
-from tests.tiny import build, settings
+from tests.tiny import build, settings, trainer_of
 
 MODELS = {"feast": None, "pcm-tiny": {"size": "small", "dela": True, "points": 256}}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
@@ -30,7 +30,7 @@ def test_forward_and_backward_read_nothing_back_from_the_device(folder, model, m
     """Meta tensors have no values, so whatever would make the host wait for a GPU raises."""
     for operator in ("mamba.bidirectional_scan", "layers.submanifold_conv"):  # on a GPU these are kernels
         monkeypatch.setattr(f"feast.models.{operator}", lambda x, *_, **__: x)
-    running = Trainer(plan_for(folder, model, train={"batch_size": 2}), threads=1)
+    running = trainer_of(plan_for(folder, model, train={"batch_size": 2}), threads=1)
     passes, network = next(running.batches()).passes, running.model.to("meta")
     runtime = Runtime(torch.device("meta"), Execution("reference"), 0, False)
     _, means = accumulate_gradients(network, passes, 2, running.plan.config, runtime, 0)
@@ -38,7 +38,7 @@ def test_forward_and_backward_read_nothing_back_from_the_device(folder, model, m
 
 
 def test_pinning_reaches_every_tensor(folder):
-    drawn = next(Trainer(plan_for(folder, "feast"), threads=1).batches())
+    drawn = next(trainer_of(plan_for(folder, "feast"), threads=1).batches())
     (batch,) = map_tensors(drawn, lambda tensor: tensor.to("meta")).passes
     tensors = [
         batch.xyz,
@@ -53,7 +53,7 @@ def test_pinning_reaches_every_tensor(folder):
 def test_mixed_precision_learns(folder, model):
     recipe = {"epochs": 10, "lr": 0.01, "batch_size": 3, "validate_every": 10, "checkpoint_activations": True}
     plan = plan_for(folder, model, ops={"precision": "bfloat16"}, train=recipe)
-    assert train(plan, threads=1)["epochs"][-1]["oa"] > 0.85
+    assert train(plan, plan.run_folder, threads=1)["epochs"][-1]["oa"] > 0.85
 
 
 @pytest.mark.parametrize("allocate", [torch.empty, np.empty, bytearray])
@@ -71,7 +71,7 @@ def test_another_error_is_not_blamed_on_memory():
 @needs_gpu
 @pytest.mark.parametrize("model", MODELS)
 def test_a_step_on_a_gpu_never_waits_for_it(folder, model):
-    running = Trainer(plan_for(folder, model, ops={"device": "cuda", "backend": "triton"}), threads=2)
+    running = trainer_of(plan_for(folder, model, ops={"device": "cuda", "backend": "triton"}), threads=2)
     batches = running.batches()
     running.take_step(batches).read()
     torch.cuda.set_sync_debug_mode("error")
@@ -87,7 +87,7 @@ def test_a_step_on_a_gpu_never_waits_for_it(folder, model):
 @pytest.mark.parametrize("model", MODELS)
 def test_weights_trained_on_a_gpu_give_the_same_labels_on_a_cpu(folder, model):
     plan = plan_for(folder, model, ops={"device": "cuda"}, train={"epochs": 6, "lr": 0.01})
-    train(plan, threads=2)
+    train(plan, plan.run_folder, threads=2)
     labels = []
     for device in ("cuda", "cpu"):
         ops = plan.config.ops.model_copy(update={"device": device, "precision": "float32"})

@@ -3,21 +3,21 @@ from pathlib import Path
 
 import pytest
 import torch
-
-from feast.config.load import read_run_config
 from feast.models.catalogue import build_network
-from feast.training.checkpoints import read_weights
+
+from feast.config.runs import read_run_config
+from feast.models.weights import read_weights
 from feast.training.fine_tuning import start_from
-from feast.training.trainer import blueprint_of, new_model, train
+from feast.training.trainer import blueprint_of, train
 from preprocess.errors import InputError
 from tests.datasets.writers.folder import write_folder
-from tests.tiny import built, plan_of, settings
+from tests.tiny import built, new_model, plan_of, settings
 
 
 @pytest.fixture
 def finished(folder):
     plan = built(folder)
-    summary = train(plan, threads=1)
+    summary = train(plan, plan.run_folder, threads=1)
     (plan.run_folder / "training.json").write_text(json.dumps(summary))
     return plan
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from torch.nn import functional
 from torchvision.ops import sigmoid_focal_loss
 
-from feast.config.model import LossSettings
-from feast.models.fusion import Cosines
-from feast.models.prediction import Prediction
+from feast.config.training import LossSettings
+from feast.models.base import Prediction
+from feast.models.feast.fusion import Cosines
 from feast.training.losses import objective
 
 

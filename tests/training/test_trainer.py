@@ -8,18 +8,19 @@ from safetensors.torch import save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from feast.config.load import resolve_configs
+from feast.config.runs import checkpoint_path
 from feast.config.training import TrainSettings
+from feast.models.feast.unet import FeastBlock
 from feast.models.pcm.encoder import MambaLayer
-from feast.models.unet import FeastBlock
 from feast.training import update
-from feast.training.checkpoints import checkpoint_path, load_model
+from feast.training.checkpoints import load_model
 from feast.training.losses import objective
 from feast.training.optimiser import learning_rate
 from feast.training.schedule import Schedule
-from feast.training.trainer import Trainer, new_model, train
+from feast.training.trainer import Trainer, train
 from preprocess.errors import InputError
 from tests.models.test_image_weights import save_encoder
-from tests.tiny import build, built, settings
+from tests.tiny import build, built, new_model, settings, trainer_of
 
 
 def last_weights(plan):
@@ -28,7 +29,7 @@ def last_weights(plan):
 
 def test_the_last_epoch_is_kept_on_request(folder):
     plan = built(folder, train={"epochs": 3, "keep": "last"})
-    summary = train(plan, threads=1)
+    summary = train(plan, plan.run_folder, threads=1)
     assert (summary["kept"], summary["kept_epoch"]) == ("last", 3)
     kept = load_model(plan.run_folder / "model.safetensors").state_dict()
     torch.testing.assert_close(kept, last_weights(plan), atol=0, rtol=0)
@@ -36,7 +37,7 @@ def test_the_last_epoch_is_kept_on_request(folder):
 
 def test_a_frozen_image_encoder_keeps_its_weights_and_statistics(folder):
     plan = built(folder, train={"image_lr_scale": 0})
-    train(plan, threads=1)
+    train(plan, plan.run_folder, threads=1)
     before, after = new_model(plan).state_dict(), last_weights(plan)
     changed = {name for name in before if not torch.equal(before[name], after[name])}
     assert not any(name.startswith("camera_encoder.backbone") for name in changed)
@@ -45,7 +46,7 @@ def test_a_frozen_image_encoder_keeps_its_weights_and_statistics(folder):
 
 def first_step_of(plan, path):
     """A norm's running mean before and after the first step, and the mean of what it read in between."""
-    running, read = Trainer(plan, threads=1), []
+    running, read = trainer_of(plan, threads=1), []
     norm = running.model.get_submodule(path)
     before = norm.running_mean.clone()
     norm.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0].detach().clone()))
@@ -58,7 +59,7 @@ def test_a_new_norm_forgets_its_start_and_a_fine_tuned_one_keeps_its_statistics(
     first = built(folder, model={"camera": False})
     _, after, read = first_step_of(first, "embed.1")
     torch.testing.assert_close(after, read)
-    (first.run_folder / "training.json").write_text(json.dumps(train(first, threads=1)))
+    (first.run_folder / "training.json").write_text(json.dumps(train(first, first.run_folder, threads=1)))
     second = built(folder, model={"camera": False}, train={"init_from": str(first.run_folder), "seed": 1})
     before, after, read = first_step_of(second, "embed.1")
     assert before.any()
@@ -80,7 +81,7 @@ def test_a_pretrained_image_encoder_keeps_its_statistics(folder):
 )
 def test_each_norm_comes_to_its_own_momentum_unless_the_run_is_too_short_for_it(folder, steps, of_dela):
     written = settings(folder, preset="semantickitti-pcm-tiny", train={"epochs": 100, "max_steps": steps})
-    running = Trainer(build(written | {"model": {"size": "small", "dela": True}}), threads=1)
+    running = trainer_of(build(written | {"model": {"size": "small", "dela": True}}), threads=1)
     for step, momentum in of_dela.items():
         running.progress.step = step
         running.take_step(running.batches())
@@ -90,19 +91,19 @@ def test_each_norm_comes_to_its_own_momentum_unless_the_run_is_too_short_for_it(
 
 def test_max_steps_cuts_the_last_epoch_short(folder):
     plan = built(folder, model={"camera": False}, train={"epochs": 9, "max_steps": 7, "validate_every": 9})
-    summary = train(plan, threads=1)
+    summary = train(plan, plan.run_folder, threads=1)
     assert summary["steps"] == 7 and ["miou" in record for record in summary["epochs"]] == [False, True]
     curves = EventAccumulator(str(plan.run_folder / "tensorboard")).Reload()
     sixth, seventh = (event.value for event in curves.Scalars("train/loss")[5:])
     assert summary["epochs"][1]["loss"] == pytest.approx((sixth + seventh) / 2)
     assert curves.Scalars("train/lr")[-1].value < 0.1 * plan.config.train.lr
-    assert train(plan, threads=1)["epochs"] == summary["epochs"]
+    assert train(plan, plan.run_folder, threads=1)["epochs"] == summary["epochs"]
 
 
 def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
     plan = built(folder, train={"epochs": 8, "lr": 0.01, "validate_every": 3})
     shutil.rmtree(folder / "raw")
-    summary = train(plan, threads=1)
+    summary = train(plan, plan.run_folder, threads=1)
     validated = {record["epoch"]: record for record in summary["epochs"] if "miou" in record}
     assert list(validated) == [3, 6, 8] and validated[8]["oa"] > 0.9
     assert validated[summary["kept_epoch"]]["miou"] == max(record["miou"] for record in validated.values())
@@ -116,7 +117,7 @@ def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
 def test_a_resumed_run_ends_with_the_same_weights(folder, monkeypatch, optimiser):
     recipe = {"optimiser": optimiser, "epochs": 2, "accumulate": 2, "save_minutes": 0}
     whole = built(folder, train=recipe)
-    summary = train(whole, threads=2)
+    summary = train(whole, whole.run_folder, threads=2)
     broken = built(folder, train=recipe | {"loader_workers": 1}, results={"root": str(folder / "other")})
     take_step = Trainer.take_step
 
@@ -127,15 +128,15 @@ def test_a_resumed_run_ends_with_the_same_weights(folder, monkeypatch, optimiser
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Trainer, "take_step", stop_in_the_second_epoch)
-        train(broken, threads=2)
-    assert Trainer(broken, threads=2).progress.step == 4
-    assert train(broken, threads=2)["epochs"] == summary["epochs"]
+        train(broken, broken.run_folder, threads=2)
+    assert trainer_of(broken, threads=2).progress.step == 4
+    assert train(broken, broken.run_folder, threads=2)["epochs"] == summary["epochs"]
     torch.testing.assert_close(last_weights(broken), last_weights(whole), atol=0, rtol=0)
 
 
 def test_accumulation_averages_the_gradients(folder, monkeypatch):
     plan = built(folder, model={"drop_path": 0}, train={"accumulate": 3, "clip_norm": 1e9})
-    running = Trainer(plan, threads=1)
+    running = trainer_of(plan, threads=1)
     batches, model = list(islice(running.batches(), 3)), new_model(plan)
     losses = [
         objective(model(one, running.runtime.execution), one.classes, plan.config.loss)
@@ -149,7 +150,7 @@ def test_accumulation_averages_the_gradients(folder, monkeypatch):
 
 
 def test_a_loss_that_is_not_finite_stops_before_the_weights(folder, monkeypatch):
-    running = Trainer(built(folder), threads=1)
+    running = trainer_of(built(folder), threads=1)
     monkeypatch.setattr(
         update, "objective", lambda prediction, *_: {"loss": prediction.logits.sum() * torch.nan}
     )
@@ -194,7 +195,7 @@ def test_blocks_move_at_their_share_of_the_rate(folder, preset, block):
     """AdamW's first step moves a weight by the rate itself, unless its gradient is nearly zero."""
     recipe = {"lr": 0.01, "block_lr_scale": 0.1, "warmup": 0, "weight_decay": 0}
     written = settings(folder, preset=f"semantickitti-{preset}", train=recipe)
-    running = Trainer(build(written | {"model": {"size": "small"}}), threads=1)
+    running = trainer_of(build(written | {"model": {"size": "small"}}), threads=1)
     before = {weights: weights.detach().clone() for weights in running.model.parameters()}
     running.take_step(running.batches())
     in_blocks = {
@@ -215,7 +216,7 @@ def test_blocks_get_ptv3s_rate(dataset, rate):
 
 
 def test_a_batch_is_split_by_its_voxels_and_each_frame_is_taken_once(folder):
-    (drawn,) = Trainer(built(folder, train={"batch_size": 5, "voxel_budget": 2500}), threads=1).batches()
+    (drawn,) = trainer_of(built(folder, train={"batch_size": 5, "voxel_budget": 2500}), threads=1).batches()
     assert sorted(name for one in drawn.passes for name in one.frame_ids) == built(folder).splits["train"]
     assert 1 < len(drawn.passes) < 5
     assert all(sum(one.levels[0].sizes) <= 2500 or len(one.sizes) == 1 for one in drawn.passes)
@@ -225,7 +226,7 @@ def test_running_out_of_memory_names_the_setting(folder):
     def exhaust(*_):
         raise torch.OutOfMemoryError("tried to allocate 2 GiB")
 
-    running = Trainer(built(folder), threads=1)
+    running = trainer_of(built(folder), threads=1)
     running.model.register_forward_pre_hook(exhaust)
     with pytest.raises(InputError, match=r"out of memory\. Lower train\.voxel_budget"):
         running.fit()

@@ -30,7 +30,7 @@ POINTS, IDS = street(800)
 
 
 def write_run(plan, ids):
-    entry = prediction_entry(plan.store().frame(FRAME), plan.dataset, ids.astype(np.uint16))
+    entry = prediction_entry(plan.store.frame(FRAME), plan.dataset, ids.astype(np.uint16))
     specs = {"labels": ArraySpec(("point",), "")}
     write_shard(plan.run_folder / "predictions.zarr", specs, [(FRAME, entry)], {})
 
@@ -60,7 +60,7 @@ def test_a_ply_holds_the_files_points_with_truth_prediction_and_neighbours(folde
 
 def test_adjacent_voxels_are_shown_without_the_neighbors_stage(folder):
     plan = built(folder)
-    subject = Subject(plan.store().frame(FRAME), plan.dataset, ["ingest", "voxelize"], voxel=7)
+    subject = Subject(plan.store.frame(FRAME), plan.dataset, ["ingest", "voxelize"], voxel=7)
     assert set(subject.roles) == {0, 1, 4}
 
 
@@ -68,7 +68,7 @@ def test_a_point_is_drawn_where_the_calibration_puts_it_and_marked_when_hidden(f
     point, black = np.array([[8, 2, -1, 1]], np.float32), np.zeros((40, 96, 3), np.uint8)
     write_frame(folder / "raw", FRAME, point, IDS[:1], black)
     plan = built(folder)
-    frame = plan.store().frame(FRAME)
+    frame = plan.store.frame(FRAME)
     (links,) = frame.load(CORRESPONDENCES)
     links.visible[:] = False
     ((panel,),) = camera_rows(frame, linked=True)

@@ -63,7 +63,7 @@ def test_the_users_own_run_and_cached_orders_are_reused(folder):
 
 def test_rows_that_do_not_apply_are_left_out(folder):
     (study,) = plan_studies(settings(folder, preset="semantickitti-feast-points", train={"seed": [0]}))
-    assert len(study.plans) == 8 and not any(plan.config.uses_camera for plan in study.plans)
+    assert len(study.plans) == 8 and not any(plan.config.inputs.camera for plan in study.plans)
     assert len(study.outline["left_out"]) == 5
     assert 'the table "The camera", which needs `model.camera: true`.' in study.outline["left_out"]
 
@@ -110,9 +110,11 @@ def test_ablate_finishes_what_is_missing_and_always_prints(folder):
     (study,) = plan_studies(written)
     for plan in study.plans:  # in this process, which spares 23 starts of PyTorch
         build_stages(plan)
-        (plan.run_folder / "training.json").write_text(json.dumps(train(plan, threads=1)))
+        (plan.run_folder / "training.json").write_text(json.dumps(train(plan, plan.run_folder, threads=1)))
         if plan is not study.plans[-1]:
-            (plan.run_folder / "metrics.json").write_text(json.dumps(evaluate(plan, threads=1)))
+            (plan.run_folder / "metrics.json").write_text(
+                json.dumps(evaluate(plan, plan.run_folder, threads=1))
+            )
 
     assert jobs(snakemake(folder, "ablate", "--set-threads", "evaluate_job=1")) == {"evaluate"}
     (page,) = folder.glob("results/ablations/*.md")

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import zarr
 
-from feast.config.load import merged, preset_names
+from feast.config.presets import merged, preset_names
+from feast.config.runs import checkpoint_path
 from feast.evaluation.evaluate import evaluate
 from feast.report.page import render_report
-from feast.training.checkpoints import checkpoint_path
 from feast.training.trainer import train
 from preprocess.stages.ingest import INGEST
 from tests.datasets.writers.folder import write_folder
@@ -63,8 +63,8 @@ def quick(preset, folder, root, **overrides):
 
 def check_run(written):
     plan = build(written)
-    training, metrics = train(plan, threads=2), evaluate(plan, threads=2)
-    clouds = [plan.store().frame(frame_id).load(INGEST) for frame_id in plan.splits["val"]]
+    training, metrics = train(plan, plan.run_folder, threads=2), evaluate(plan, plan.run_folder, threads=2)
+    clouds = [plan.store.frame(frame_id).load(INGEST) for frame_id in plan.splits["val"]]
     labelled = sum(np.count_nonzero(cloud.classes >= 0) for cloud in clouds)
     assert (
         metrics["points_scored"] == (len(clouds) if plan.dataset.task == "classification" else labelled) > 0
@@ -114,8 +114,8 @@ def test_a_rooms_point_order_leaks_nothing(preset, tmp_path):
     plan = check_run(merged(written, {"model": {"points": 1000}} if "pcm" in preset else {}))
 
     def by_place(run_plan):
-        evaluate(run_plan, threads=2)
-        cloud = run_plan.store().frame(run_plan.splits["val"][0]).load(INGEST)
+        evaluate(run_plan, run_plan.run_folder, threads=2)
+        cloud = run_plan.store.frame(run_plan.splits["val"][0]).load(INGEST)
         labels = zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["labels"][:]
         return cloud.xyz, labels[cloud.file_rows], cloud.file_rows
 

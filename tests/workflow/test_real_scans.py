@@ -22,8 +22,8 @@ def test_two_real_scans_can_be_fitted(kitti_root, tmp_path):
             "train": {"epochs": 70, "lr": 0.02, "batch_size": 2, "accumulate": 1, "validate_every": 70},
         }
     )
-    train(plan, threads=2)
-    metrics = evaluate(plan, threads=2)
+    train(plan, plan.run_folder, threads=2)
+    metrics = evaluate(plan, plan.run_folder, threads=2)
     files = [kitti_root / f"dataset/sequences/{name}/labels/000000.label" for name in ("00", "08")]
     ids = np.concatenate([np.fromfile(file, np.uint32) & 0xFFFF for file in files])
     assert metrics["points_scored"] == np.count_nonzero(~np.isin(ids, [0, 1, 52, 99]))

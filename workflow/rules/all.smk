@@ -5,7 +5,7 @@ from snakemake.utils import min_version
 from preprocess.imports import lasting_imports
 
 with lasting_imports():
-    from feast.pipeline.session import JOB, POOL_FOLDS, TABULATE, Session, srun_tasks
+    from feast.pipeline.session import JOB, POOL_FOLDS, REPORT, TABULATE, Session, srun_tasks
     from feast.pipeline.steps import STATE
 
 min_version("9.13")

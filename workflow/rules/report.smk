@@ -12,8 +12,5 @@ rule report_job:
     log:
         "{run}-{key}/logs/report.log",
     localrule: True
-    params:
-        step="report",
-        srun=srun_tasks,
     shell:
-        JOB
+        REPORT

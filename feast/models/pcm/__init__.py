@@ -1,1 +1,5 @@
-"""Point Cloud Mamba. Start at network.py."""
+"""Point Cloud Mamba. Start at settings.py and network.py."""
+
+from feast.models.pcm.settings import PcmSettings
+
+MODEL = PcmSettings

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from feast.data.point_batch import PointLevel
-from feast.models.layers import RowNorm, full_precision, norm_relu
+from feast.models.pcm.batch import PointLevel
 from feast.models.pcm.clouds import cloud_mean, to_rows
-from feast.ops.backend import Backend
+from feast.nn.layers import RowNorm, full_precision, norm_relu
 from feast.ops.groups import group_rows, group_spread, run_max
 
 _EPSILON = 1e-5
@@ -43,9 +42,7 @@ class GeometricAffine(nn.Module):
         self.beta = nn.Parameter(torch.zeros(in_width + 3))
         self.linear = nn.Linear(2 * in_width + 3, out_width, bias=False)
 
-    def forward(
-        self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel, backend: Backend
-    ) -> Tensor:
+    def forward(self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel) -> Tensor:
         """[n * k, out_width], from the rows, coordinates and cloud sizes of the level below."""
         relative, own = self.linear.weight.split([len(self.alpha), rows.shape[1]], dim=1)
         # Differences of products need full precision, and lose the least of it around the cloud's mean.
@@ -53,15 +50,13 @@ class GeometricAffine(nn.Module):
             rows = rows.to(xyz.dtype)
             joined = torch.cat([rows, xyz], dim=1)
             joined = joined - to_rows(cloud_mean(joined.detach(), sizes), sizes)
-            spread = group_spread(
-                joined, level.groups, joined.index_select(0, level.sampled), backend=backend
-            )
+            spread = group_spread(joined, level.groups, joined.index_select(0, level.sampled))
             variance = cloud_mean(spread.mean(dim=1, keepdim=True), level.sizes)
             # Without any difference there is nothing to scale, and the root has no gradient.
             scale = (variance > 0) / (variance.clamp_min(_EPSILON**4).sqrt() + _EPSILON)
             projected = (joined @ (relative * self.alpha).T) * to_rows(scale, sizes)
             centres = torch.addmm(relative @ self.beta, rows, own.T) - projected
-        return group_rows(projected, level.groups, centres.index_select(0, level.sampled), backend=backend)
+        return group_rows(projected, level.groups, centres.index_select(0, level.sampled))
 
 
 class LocalPooling(nn.Module):
@@ -71,8 +66,6 @@ class LocalPooling(nn.Module):
         self.activate = norm_relu(out_width)
         self.residual = Residual(out_width, bias=False)
 
-    def forward(
-        self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel, backend: Backend
-    ) -> Tensor:
-        pairs = self.residual(self.activate(self.affine(rows, xyz, sizes, level, backend)))
-        return run_max(pairs, level.groups.shape[1], backend=backend).relu()
+    def forward(self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel) -> Tensor:
+        pairs = self.residual(self.activate(self.affine(rows, xyz, sizes, level)))
+        return run_max(pairs, level.groups.shape[1]).relu()

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.data.point_batch import PointBatch
-from feast.models.layers import Execution, RowNorm
-from feast.ops.backend import Backend
+from feast.models.pcm.batch import PointBatch
+from feast.nn.layers import RowNorm
+from feast.nn.recomputation import recomputable
 from feast.ops.groups import group_max, group_rows, run_max
 
 _BLOCKS, _MOMENTUM = 4, 0.02
@@ -38,10 +38,10 @@ class NeighbourEmbedding(nn.Module):
         )
         self.norm, self.mlp = _norm(width, 0.8), _mlp(width, 0.2)
 
-    def forward(self, xyz: Tensor, features: Tensor, local: Tensor, backend: Backend) -> Tensor:
+    def forward(self, xyz: Tensor, features: Tensor, local: Tensor) -> Tensor:
         origins = functional.pad(-xyz, (0, features.shape[1]))
-        pairs = group_rows(torch.cat([xyz, features], dim=1), local, origins, backend=backend)
-        rows = self.norm(run_max(self.rest(self.first(pairs)), local.shape[1], backend=backend))
+        pairs = group_rows(torch.cat([xyz, features], dim=1), local, origins)
+        rows = self.norm(run_max(self.rest(self.first(pairs)), local.shape[1]))
         return rows + self.mlp(rows)
 
 
@@ -53,9 +53,9 @@ class DelaBlock(nn.Module):
         self.project, self.norm = nn.Linear(width, width, bias=False), _norm(width, 0.0)
         self.mlp = _mlp(width, 0.0) if with_mlp else None
 
-    def forward(self, rows: Tensor, local: Tensor, backend: Backend) -> Tensor:
+    def forward(self, rows: Tensor, local: Tensor) -> Tensor:
         projected = self.project(rows)
-        rows = rows + self.norm(group_max(projected, local, backend=backend) - projected)
+        rows = rows + self.norm(group_max(projected, local) - projected)
         return rows if self.mlp is None else rows + self.mlp(rows)
 
 
@@ -63,8 +63,10 @@ class Dela(nn.Module):
     def __init__(self, in_features: int, width: int, cell_edge: float) -> None:
         super().__init__()
         self.cell_edge = cell_edge
-        self.embed = NeighbourEmbedding(in_features, width)
-        self.blocks = nn.ModuleList(DelaBlock(width, with_mlp=block % 2 == 1) for block in range(_BLOCKS))
+        self.embed = recomputable(NeighbourEmbedding(in_features, width))
+        self.blocks = nn.ModuleList(
+            recomputable(DelaBlock(width, with_mlp=block % 2 == 1)) for block in range(_BLOCKS)
+        )
         self.regress = nn.Sequential(
             nn.Linear(width, width // 2, bias=False), _norm(width // 2), nn.GELU(), nn.Linear(width // 2, 3)
         )
@@ -74,11 +76,11 @@ class Dela(nn.Module):
                 if module.bias is not None:
                     nn.init.zeros_(module.bias)
 
-    def forward(self, batch: PointBatch, execution: Execution) -> Tensor:
+    def forward(self, batch: PointBatch) -> Tensor:
         xyz = batch.xyz * (_UNITS_PER_CELL / self.cell_edge)
-        rows = execution.run(self.embed, xyz, batch.features, batch.local, execution.backend)
+        rows = self.embed(xyz, batch.features, batch.local)
         for block in self.blocks:
-            rows = execution.run(block, rows, batch.local, execution.backend)
+            rows = block(rows, batch.local)
         return rows
 
     def regression_loss(self, rows: Tensor, batch: PointBatch) -> Tensor:

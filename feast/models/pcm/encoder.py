@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.config.pcm import PcmSettings, PcmWidths
-from feast.data.point_batch import PointBatch, PointLevel
-from feast.models.layers import Execution
-from feast.models.mamba import BidirectionalMamba, Route
 from feast.models.pcm.affine import LocalPooling
+from feast.models.pcm.batch import PointBatch, PointLevel
 from feast.models.pcm.clouds import to_rows
-from feast.ops.backend import Backend
+from feast.models.pcm.settings import PcmSettings, PcmWidths
+from feast.nn.mamba import BidirectionalMamba
+from feast.nn.ordering import ScanOrder
+from feast.nn.recomputation import recomputable
 
 _PROMPTS = 6
 
@@ -33,7 +33,7 @@ class MambaLayer(nn.Module):
             return rows
         return rows * to_rows(functional.dropout(rows.new_ones(len(sizes), 1), self.drop_path), sizes)
 
-    def forward(self, rows: Tensor, prompts: Tensor, level: PointLevel, backend: Backend) -> Tensor:
+    def forward(self, rows: Tensor, prompts: Tensor, level: PointLevel) -> Tensor:
         """Scan each cloud with `prompts` [P, C] at both its ends; P may be 0."""
         # A copy of the prompts lies before each cloud's rows, so that clouds can be scanned side by side.
         sizes, extra = list(level.sizes), len(prompts)
@@ -44,7 +44,7 @@ class MambaLayer(nn.Module):
             sequence += [ends, order + (cloud + 1) * extra, ends]
             start += extra + len(order)
         offsets = torch.tensor([0, *accumulate(size + 2 * extra for size in sizes)])
-        mixed = self.mixer(self.norm(extended), Route(torch.cat(sequence), offsets, visits=1), backend)
+        mixed = self.mixer(self.norm(extended), ScanOrder(torch.cat(sequence), offsets, visits=1))
         return torch.cat(mixed.split([length for size in sizes for length in (extra, size)])[1::2])
 
 
@@ -60,11 +60,11 @@ class Stage(nn.Module):
         prompt_width: int,
     ) -> None:
         super().__init__()
-        self.pool = LocalPooling(in_width, width)
+        self.pool = recomputable(LocalPooling(in_width, width))
         self.widen = nn.Linear(in_width, width, bias=False) if in_width != width else nn.Identity()
         self.position = nn.Linear(3, width, bias=False) if settings.coordinate_embedding else None
         self.prompt = nn.Linear(prompt_width, width, bias=False) if settings.prompts else None
-        self.layers = nn.ModuleList(layers)
+        self.layers = nn.ModuleList(map(recomputable, layers))
 
     def mix(
         self,
@@ -72,7 +72,6 @@ class Stage(nn.Module):
         residual: Tensor | None,
         prompts: nn.ParameterDict,
         level: PointLevel,
-        execution: Execution,
     ) -> tuple[Tensor, Tensor | None]:
         if residual is not None:
             residual = self.widen(residual.index_select(0, level.sampled))
@@ -84,7 +83,7 @@ class Stage(nn.Module):
             rows = rows.to(level.xyz.dtype)  # the residual keeps full precision under autocast
             residual = rows if residual is None else residual + layer.dropped(rows, level.sizes)
             ends = self.prompt(prompts[layer.order]) if self.prompt else rows.new_empty(0, rows.shape[1])
-            rows = execution.run(layer, residual, ends, level, execution.backend)
+            rows = layer(residual, ends, level)
         return rows, residual
 
 
@@ -106,13 +105,13 @@ class Encoder(nn.Module):
                     {name: nn.Parameter(torch.randn(_PROMPTS, widths.prompt)) for name in names}
                 )
 
-    def forward(self, rows: Tensor, batch: PointBatch, execution: Execution) -> list[Tensor]:
+    def forward(self, rows: Tensor, batch: PointBatch) -> list[Tensor]:
         """The embedded `rows`, then each stage's output."""
         outputs, residual, xyz, sizes = [rows], None, batch.xyz, batch.sizes
         for stage, level in zip(self.stages, batch.levels, strict=True):
             assert isinstance(stage, Stage)
-            rows = execution.run(stage.pool, rows, xyz, sizes, level, execution.backend)
-            rows, residual = stage.mix(rows, residual, self.prompts, level, execution)
+            rows = stage.pool(rows, xyz, sizes, level)
+            rows, residual = stage.mix(rows, residual, self.prompts, level)
             outputs.append(rows)
             xyz, sizes = level.xyz, level.sizes
         return outputs

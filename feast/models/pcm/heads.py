@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.config.pcm import PcmWidths
-from feast.data.point_batch import PointBatch, PointLevel
-from feast.models.layers import Execution, dense, norm_relu
 from feast.models.pcm.affine import Residual
+from feast.models.pcm.batch import PointBatch, PointLevel
 from feast.models.pcm.clouds import cloud_max, cloud_mean, to_rows
+from feast.models.pcm.settings import PcmWidths
+from feast.nn.layers import dense, norm_relu
+from feast.nn.recomputation import recomputable
 
 _DROPOUT = 0.5
 
@@ -24,7 +25,7 @@ class ClassificationHead(nn.Module):
             self.layers.extend([dense(in_width, width), nn.Dropout(_DROPOUT)])
         self.layers.append(nn.Linear(widths.classifier[-1], classes))
 
-    def forward(self, levels: Sequence[Tensor], batch: PointBatch, execution: Execution) -> Tensor:
+    def forward(self, levels: Sequence[Tensor], batch: PointBatch) -> Tensor:
         return self.layers(cloud_max(levels[-1], batch.levels[-1].sizes))
 
 
@@ -96,12 +97,14 @@ class SegmentationHead(nn.Module):
         super().__init__()
         *skips, coarsest = widths.encoder
         steps = zip(pairwise((coarsest, *widths.decoder)), reversed(skips), strict=True)
-        self.decoder = nn.ModuleList(Upsample(coarse, skip, width) for (coarse, width), skip in steps)
+        self.decoder = nn.ModuleList(
+            recomputable(Upsample(coarse, skip, width)) for (coarse, width), skip in steps
+        )
         self.context = GlobalContext(widths, categories)
-        self.classifier = PointClassifier(widths.decoder[-1], self.context.out_width, classes)
+        self.classifier = recomputable(PointClassifier(widths.decoder[-1], self.context.out_width, classes))
 
-    def forward(self, levels: Sequence[Tensor], batch: PointBatch, execution: Execution) -> Tensor:
+    def forward(self, levels: Sequence[Tensor], batch: PointBatch) -> Tensor:
         *skips, rows = levels
         for step, skip, level in zip(self.decoder, reversed(skips), reversed(batch.levels), strict=True):
-            rows = execution.run(step, rows, skip, level)
-        return execution.run(self.classifier, rows, self.context(levels, batch), batch.sizes)
+            rows = step(rows, skip, level)
+        return self.classifier(rows, self.context(levels, batch), batch.sizes)

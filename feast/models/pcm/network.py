@@ -2,14 +2,14 @@
 
 from torch import nn
 
-from feast.config.pcm import PcmSettings
-from feast.data.point_batch import PointBatch
-from feast.models.layers import Execution, dense
+from feast.models.base import Prediction
+from feast.models.pcm.batch import PointBatch
 from feast.models.pcm.dela import Dela
 from feast.models.pcm.encoder import Encoder
 from feast.models.pcm.heads import ClassificationHead, SegmentationHead
-from feast.models.prediction import Prediction
-from preprocess.datasets.base import Task
+from feast.models.pcm.settings import PcmSettings
+from feast.nn.layers import dense
+from preprocess.capture import Task
 
 
 class PointCloudMamba(nn.Module):
@@ -28,11 +28,11 @@ class PointCloudMamba(nn.Module):
             else SegmentationHead(widths, classes, categories if task == "parts" else 0)
         )
 
-    def forward(self, batch: PointBatch, execution: Execution) -> Prediction:
-        rows, auxiliary = batch.features, None
+    def forward(self, batch: PointBatch) -> Prediction:
+        rows, extras = batch.features, {}
         if self.dela:
-            rows = self.dela(batch, execution)
+            rows = self.dela(batch)
             if self.training:
-                auxiliary = self.dela.regression_loss(rows, batch)
-        levels = self.encoder(self.embed(rows), batch, execution)
-        return Prediction(self.head(levels, batch, execution), auxiliary=auxiliary)
+                extras["auxiliary"] = self.dela.regression_loss(rows, batch)
+        levels = self.encoder(self.embed(rows), batch)
+        return Prediction(self.head(levels, batch), extras)

@@ -7,7 +7,7 @@ from feast.ops.backend import Backend, Requested
 from feast.ops.checks import backend_for, check_indices, check_shapes
 
 
-def group_rows(rows: Tensor, groups: Tensor, offsets: Tensor, *, backend: Requested) -> Tensor:
+def group_rows(rows: Tensor, groups: Tensor, offsets: Tensor, *, backend: Requested | None = None) -> Tensor:
     """[n * k, C]: rows[groups[i, j]] + offsets[i]."""
     backend = backend_for(backend, rows)
     _check(rows, groups, backend, offsets=(offsets, "n C"))
@@ -18,7 +18,9 @@ def group_rows(rows: Tensor, groups: Tensor, offsets: Tensor, *, backend: Reques
     return (_gathered(rows, groups) + offsets.unsqueeze(1)).flatten(0, 1)
 
 
-def group_spread(rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Requested) -> Tensor:
+def group_spread(
+    rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Requested | None = None
+) -> Tensor:
     """[n, C]: the mean over j of (rows[groups[i, j]] - centres[i]) ** 2."""
     backend = backend_for(backend, rows)
     _check(rows, groups, backend, centres=(centres, "n C"))
@@ -34,7 +36,7 @@ def group_spread(rows: Tensor, groups: Tensor, centres: Tensor, *, backend: Requ
     return (_gathered(rows, groups) - centres.unsqueeze(1)).square().mean(dim=1)
 
 
-def group_max(rows: Tensor, groups: Tensor, *, backend: Requested) -> Tensor:
+def group_max(rows: Tensor, groups: Tensor, *, backend: Requested | None = None) -> Tensor:
     """[n, C]: the maximum over j of rows[groups[i, j]]. The first of equals gets the gradient."""
     backend = backend_for(backend, rows)
     _check(rows, groups, backend)
@@ -45,7 +47,7 @@ def group_max(rows: Tensor, groups: Tensor, *, backend: Requested) -> Tensor:
     return _gathered(rows, groups).max(dim=1).values
 
 
-def run_max(rows: Tensor, k: int, *, backend: Requested) -> Tensor:
+def run_max(rows: Tensor, k: int, *, backend: Requested | None = None) -> Tensor:
     """[n, C]: the maximum of each k consecutive rows, as `group_rows` lays them out."""
     backend = backend_for(backend, rows)
     if backend == "numba":

@@ -46,7 +46,7 @@ def bidirectional_scan(
     forward: ScanWeights,
     backward: ScanWeights,
     *,
-    backend: Requested,
+    backend: Requested | None = None,
 ) -> Tensor:
     """Scan x[sequence] both ways and sum every output into the row of x [N, E] that it came from.
 

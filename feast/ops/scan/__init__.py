@@ -18,7 +18,7 @@ def selective_scan(
     offsets: Tensor,
     *,
     reverse: bool = False,
-    backend: Requested,
+    backend: Requested | None = None,
 ) -> Tensor:
     """y[i] = C[i] . s[i] + D u[i], where s[i] = exp(step[i] A) s[i-1] + step[i] B[i] u[i].
 

@@ -48,7 +48,7 @@ class NeighbourTable:
 
 
 def submanifold_conv(
-    features: Tensor, weight: Tensor, neighbours: NeighbourTable, *, backend: Requested
+    features: Tensor, weight: Tensor, neighbours: NeighbourTable, *, backend: Requested | None = None
 ) -> Tensor:
     """out[i] = sum over k of features[table[i, k]] @ weight[k]: [N, Cin] and [27, Cin, Cout] to [N, Cout]."""
     backend = backend_for(backend, features)

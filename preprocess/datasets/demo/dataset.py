@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from preprocess.cache.keys import source_digest
-from preprocess.datasets.base import Capture, ClassMap, Dataset, RawFrame, Survey
+from preprocess.cache.code import code_digest
+from preprocess.capture import Capture
+from preprocess.datasets.base import ClassMap, Dataset, RawFrame, Survey
 from preprocess.datasets.semantickitti.dataset import CLASS_MAP, tidy_member
 from preprocess.datasets.semantickitti.sequence import read_frame
 from preprocess.errors import InputError
@@ -52,7 +53,7 @@ class DemoStreets(Dataset):
     @cached_property
     def _generator(self) -> str:
         """Stands in for the digests of files that do not exist when the keys are made."""
-        return source_digest(Path(__file__).parent.glob("*.py"))
+        return code_digest(Path(__file__).parent.glob("*.py"))
 
     def _frames(self, members: Sequence[str]) -> list[RawFrame]:
         roles = ("scan", "labels", "image", "calibration") if self.settings.images else ("scan", "labels")

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 
 from preprocess.arrays import Array
 from preprocess.cache.keys import key_of
-from preprocess.datasets.base import COLOUR, IGNORED, NORMAL, DatasetSettings, RawFrame
+from preprocess.capture import COLOUR, IGNORED, NORMAL
+from preprocess.datasets.base import DatasetSettings, RawFrame
 from preprocess.datasets.folder.files import paths_of
 from preprocess.datasets.folder.labels import read_ids
 from preprocess.errors import NotACloudError, each_or_faults
@@ -17,7 +18,7 @@ from preprocess.files import read_kept, write_text
 from preprocess.formats.columns import INTENSITY
 from preprocess.formats.point_file import LABEL
 from preprocess.formats.points import read_points
-from preprocess.intake.cloud import MetricCloud, SetAside, metric_cloud, noise, withheld
+from preprocess.intake.cloud import MetricCloud, metric_cloud, noise, withheld
 from preprocess.intake.fingerprint import Profile, profile_of
 from preprocess.progress import progress
 
@@ -38,7 +39,7 @@ class Contents(BaseModel):
 def read_cloud(paths: Mapping[str, Path], settings: DatasetSettings) -> tuple[MetricCloud, Array]:
     """And its ids."""
     file = read_points(paths["cloud"], settings.columns)
-    return metric_cloud(file, settings.options, SetAside.of(settings)), read_ids(file, paths.get("labels"))
+    return metric_cloud(file, settings.options, settings.set_aside), read_ids(file, paths.get("labels"))
 
 
 def contents_of(
@@ -51,7 +52,7 @@ def contents_of(
     kept = read_kept(record)
     names = [*USUAL_FEATURES, *sorted(set(settings.features or ()) - set(USUAL_FEATURES))]
     reading = [settings.unit, settings.up, settings.columns, settings.force, settings.kind, names]
-    reading_key = key_of(reading, SetAside.of(settings))
+    reading_key = key_of(reading, settings.set_aside)
     keys = {frame_id: key_of(_cloud_digests(frame), reading_key) for frame_id, frame in frames.items()}
     if unread := [frame_id for frame_id, key in keys.items() if key not in kept]:
         with progress("looking into new clouds", len(unread), "clouds") as bar:
@@ -76,7 +77,7 @@ def _cloud_digests(frame: RawFrame) -> dict[str, str]:
 
 
 def _contents(cloud: MetricCloud, ids: Array, names: list[str], settings: DatasetSettings) -> Contents:
-    counted, is_noise = ~withheld(cloud.file) & (ids != IGNORED), noise(cloud.file, SetAside.of(settings))
+    counted, is_noise = ~withheld(cloud.file) & (ids != IGNORED), noise(cloud.file, settings.set_aside)
     axes = [values.take(cloud.rows) for values in cloud.xyz.T] if len(cloud.rows) else []
     return Contents(
         profile=profile_of(cloud, names, settings.kind or "room"),

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, check_unchanged, file_digest
-from preprocess.datasets.base import IGNORED, Capture, ClassMap, Dataset, DatasetSettings, RawFrame, Survey
+from preprocess.capture import IGNORED, Capture
+from preprocess.datasets.base import ClassMap, Dataset, DatasetSettings, RawFrame, Survey
 from preprocess.datasets.folder import findings
 from preprocess.datasets.folder.contents import READER_VERSION, Contents, contents_of, read_cloud
 from preprocess.datasets.folder.files import FolderFiles, paths_of
@@ -18,7 +19,6 @@ from preprocess.errors import InputError, each_or_faults
 from preprocess.formats.columns import plain_name
 from preprocess.formats.layout import CLASS_LIST
 from preprocess.formats.photos import read_calibration, read_photo
-from preprocess.intake.cloud import SetAside
 from preprocess.intake.comparison import check_up
 from preprocess.intake.conversion import Conversion, conversion_for, to_capture
 from preprocess.intake.features import by_feature
@@ -103,7 +103,7 @@ class OwnFolder(Dataset):
     @property
     def identity(self) -> object:
         reading = self.settings.model_dump(mode="json", include={"kind", "unit", "up", "columns", "force"})
-        return [super().identity, self.features, reading, SetAside.of(self.settings), READER_VERSION]
+        return [super().identity, self.features, reading, self.settings.set_aside, READER_VERSION]
 
     def survey(self, splits: Sequence[str], *, needs_images: bool) -> Survey:
         """The test split comes with the others, if there is one."""

@@ -75,7 +75,8 @@ class FolderFiles:
         files = {"cloud": cloud} | {f"part{n}": part for n, part in enumerate(self.tree.parts(cloud))}
         if labels := self.tree.labels(cloud):
             files["labels"] = labels
-        for number, (image, calibration) in enumerate(self.tree.cameras(cloud) if images else ()):
+        cameras = self.tree.cameras(cloud) if images else []
+        for number, (image, calibration) in enumerate(cameras):
             files |= {f"image{number}": image, f"calibration{number}": calibration}
             for other in calibration_files(calibration)[1:]:
                 if self.tree.file(other.parent, other.name):

@@ -9,7 +9,7 @@ import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.cache.inventory import read_raw
-from preprocess.datasets.base import IGNORED, LARGEST_ID
+from preprocess.capture import IGNORED, LARGEST_ID
 from preprocess.errors import InputError
 from preprocess.formats.layout import KITTI_LABELS, NUSCENES_LABELS
 from preprocess.formats.npy import open_array

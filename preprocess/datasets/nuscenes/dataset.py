@@ -11,7 +11,8 @@ import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.cache.inventory import Inventory
-from preprocess.datasets.base import IGNORED, Capture, ClassMap, Dataset, PublishedScore, RawFrame, Survey
+from preprocess.capture import IGNORED, Capture
+from preprocess.datasets.base import ClassMap, Dataset, PublishedScore, RawFrame, Survey
 from preprocess.datasets.nuscenes.files import Listing, read_frame
 from preprocess.datasets.nuscenes.index import load_key_frame
 from preprocess.datasets.nuscenes.scenes import MINI, OFFICIAL, SPLIT_OF

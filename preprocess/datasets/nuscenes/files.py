@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, read_raw
-from preprocess.datasets.base import IGNORED, Capture, ClassMap, Photo
+from preprocess.capture import IGNORED, Capture, Photo
+from preprocess.datasets.base import ClassMap
 from preprocess.datasets.nuscenes.index import IndexedScene, load_index
 from preprocess.datasets.nuscenes.scenes import SPLIT_OF
 from preprocess.datasets.nuscenes.tables import CAMERAS, LABELS, LIDAR, UNPACK_TABLES, KeyFrame, Row
@@ -47,7 +48,9 @@ class Listing:
         if labelled:
             files[LABELS] = _file(paths[LABELS])
         self._check_sizes(files[LIDAR], files.get(LABELS))
-        for channel in CAMERAS if wants_images or needs_images else ():
+        if not (wants_images or needs_images):
+            return files
+        for channel in CAMERAS:
             if channel in paths and self._has(image := _file(paths[channel])):
                 files[channel] = image
             elif needs_images and channel in paths:

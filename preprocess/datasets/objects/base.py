@@ -10,7 +10,8 @@ import numpy as np
 
 from preprocess.arrays import Float32
 from preprocess.cache.inventory import Inventory, read_raw
-from preprocess.datasets.base import Capture, ClassMap, Dataset, RawFrame, Survey
+from preprocess.capture import Capture
+from preprocess.datasets.base import ClassMap, Dataset, RawFrame, Survey
 from preprocess.datasets.splits import select_frames, under
 from preprocess.errors import InputError
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from preprocess.cache.inventory import Inventory, read_raw
-from preprocess.datasets.base import Capture, PublishedScore, RawFrame
+from preprocess.capture import Capture
+from preprocess.datasets.base import PublishedScore, RawFrame
 from preprocess.datasets.objects.base import (
     ObjectDataset,
     Shape,

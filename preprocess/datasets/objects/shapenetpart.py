@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, read_raw
-from preprocess.datasets.base import NORMAL, Capture, PublishedScore, RawFrame
+from preprocess.capture import NORMAL, Capture
+from preprocess.datasets.base import PublishedScore, RawFrame
 from preprocess.datasets.objects.base import (
     ObjectDataset,
     Shape,

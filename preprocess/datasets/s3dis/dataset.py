@@ -9,16 +9,8 @@ import numpy as np
 
 from preprocess.cache.inventory import Inventory, names_in, read_raw
 from preprocess.cache.keys import key_of
-from preprocess.datasets.base import (
-    COLOUR,
-    NORMAL,
-    Capture,
-    ClassMap,
-    Dataset,
-    PublishedScore,
-    RawFrame,
-    Survey,
-)
+from preprocess.capture import COLOUR, NORMAL, Capture
+from preprocess.datasets.base import ClassMap, Dataset, PublishedScore, RawFrame, Survey
 from preprocess.datasets.prepared_rooms import prepared_files, read_prepared
 from preprocess.datasets.room_views import (
     WITHOUT_CAMERA,

@@ -11,17 +11,8 @@ import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.cache.inventory import Inventory, check_unchanged, read_raw, sampled_digest
-from preprocess.datasets.base import (
-    COLOUR,
-    IGNORED,
-    NORMAL,
-    Capture,
-    ClassMap,
-    Dataset,
-    PublishedScore,
-    RawFrame,
-    Survey,
-)
+from preprocess.capture import COLOUR, IGNORED, NORMAL, Capture
+from preprocess.datasets.base import ClassMap, Dataset, PublishedScore, RawFrame, Survey
 from preprocess.datasets.prepared_rooms import prepared_files, read_prepared
 from preprocess.datasets.room_views import (
     WITHOUT_CAMERA,

@@ -6,7 +6,8 @@ from zipfile import ZipFile
 
 from preprocess.arrays import Array
 from preprocess.cache.inventory import Inventory
-from preprocess.datasets.base import Capture, ClassMap, Dataset, PublishedScore, RawFrame, Survey
+from preprocess.capture import Capture
+from preprocess.datasets.base import ClassMap, Dataset, PublishedScore, RawFrame, Survey
 from preprocess.datasets.semantickitti.sequence import SequenceListing, read_frame
 from preprocess.datasets.splits import select_frames, under
 from preprocess.errors import InputError

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, read_raw
-from preprocess.datasets.base import IGNORED, Capture, ClassMap, Photo
-from preprocess.datasets.semantickitti.calibration import parse_camera
+from preprocess.capture import IGNORED, Capture, Photo
+from preprocess.datasets.base import ClassMap
 from preprocess.errors import InputError
+from preprocess.formats.kitti_calibration import parse_camera
 from preprocess.images import image_size
 
 POINT_BYTES, LABEL_BYTES = 16, 4

@@ -1,21 +1,18 @@
 """FEAST-Mamba: four encoders, enhancement by the cameras, orthogonal fusion and a Mamba U-Net."""
 
-from pathlib import Path
-
 import torch
 from torch import Tensor, nn
 
-from feast.config.model import SIZES, FeastSettings
 from feast.data.batch import Batch
-from feast.models.blueprint import Blueprint
-from feast.models.enhancement import BidirectionalEnhancement, RegionLookup
-from feast.models.fusion import OrthogonalFusion
-from feast.models.image_encoders import CameraEncoder, RangeEncoder
-from feast.models.layers import Execution, RowLinear, RowNorm, SparseResidual, dense
-from feast.models.prediction import Prediction
-from feast.models.unet import MambaUNet, Refine
+from feast.models.base import Blueprint, Prediction
+from feast.models.feast.enhancement import BidirectionalEnhancement, RegionLookup
+from feast.models.feast.fusion import OrthogonalFusion
+from feast.models.feast.image_encoders import CameraEncoder, RangeEncoder
+from feast.models.feast.settings import SIZES, FeastSettings
+from feast.models.feast.unet import Refine
+from feast.nn.layers import RowLinear, RowNorm, SparseResidual, dense
+from feast.nn.recomputation import recomputable
 from feast.ops.layers.rows import gather_rows, mean_rows
-from feast.ops.sparse_conv import NeighbourTable
 from preprocess.geometry.columns import COLUMN_LEVELS
 
 _GEOMETRY_INPUTS = 4  # distance from the vertical axis, offset within the voxel
@@ -23,9 +20,7 @@ _RANGE_SLOTS = 9
 
 
 class FeastMamba(nn.Module):
-    def __init__(
-        self, blueprint: Blueprint, settings: FeastSettings, image_weights: Path | None = None
-    ) -> None:
+    def __init__(self, blueprint: Blueprint, settings: FeastSettings) -> None:
         super().__init__()
         self.settings, size = settings, SIZES[settings.size]
         self.axes = [axis for axis, name in enumerate("xyz") if name in settings.position]
@@ -34,28 +29,35 @@ class FeastMamba(nn.Module):
         width, widths = size.encoder_width, settings.level_widths[: blueprint.levels]
         self.standardise = RowNorm(inputs, affine=False)
         self.point_encoder = nn.Sequential(dense(inputs, width), dense(width, width))
-        self.voxel_stem, self.voxel_encoder = dense(inputs, width), SparseResidual(width)
+        self.voxel_stem, self.voxel_encoder = dense(inputs, width), recomputable(SparseResidual(width))
         if settings.range_image:
-            self.range_encoder = RangeEncoder(inputs, size.range_widths, size.range_depths, width)
+            self.range_encoder = recomputable(
+                RangeEncoder(inputs, size.range_widths, size.range_depths, width)
+            )
         if blueprint.image_architecture:
             self.camera_encoder = CameraEncoder(
-                blueprint.image_architecture, image_weights, settings.image_stride, width, settings.image_maps
+                blueprint.image_architecture,
+                blueprint.image_weights,
+                settings.image_stride,
+                width,
+                settings.image_maps,
             )
+            recomputable(self.camera_encoder)
             self.enhance_voxels = _enhancement(settings, width, blueprint.neighbours + 1)
             if settings.range_image:
                 self.enhance_range = _enhancement(settings, width, _RANGE_SLOTS)
         self.fusion = OrthogonalFusion(width, size.fused_width, with_range=settings.range_image)
         self.embed = dense(4 * size.fused_width, widths[0])
-        self.unet = MambaUNet(widths, settings)
+        self.unet = settings.backbone.network(widths, settings)
         self.to_points = Refine(widths[0] + (width if settings.camera else 0), width, 2 * widths[0])
         self.classify = RowLinear(2 * widths[0], len(blueprint.classes))
 
-    def forward(self, batch: Batch, execution: Execution) -> Prediction:
+    def forward(self, batch: Batch) -> Prediction:
         """A batch without a camera view is labelled as if no camera saw it."""
-        finest, tables = batch.levels[0], [NeighbourTable(level.adjacent) for level in batch.levels]
+        finest = batch.levels[0]
 
         def per_voxel(point_rows: Tensor) -> Tensor:
-            return mean_rows(point_rows, finest.from_finer, len(finest.adjacent))
+            return mean_rows(point_rows, finest.from_finer, len(finest))
 
         distance = batch.xyz[:, :2].norm(dim=1, keepdim=True)
         position = [batch.xyz[:, axis, None] for axis in self.axes]
@@ -63,24 +65,22 @@ class FeastMamba(nn.Module):
             torch.cat([*position, distance, finest.finer_offsets, batch.features], dim=1)
         )
         points = self.point_encoder(inputs)
-        voxels = execution.run(
-            self.voxel_encoder, self.voxel_stem(per_voxel(inputs)), tables[0], execution.backend
-        )
+        voxels = self.voxel_encoder(self.voxel_stem(per_voxel(inputs)), finest)
         seen = torch.zeros_like(voxels)
         if cameras := batch.camera_view:
-            regions = execution.run(self.camera_encoder, cameras.images)
+            regions = self.camera_encoder(cameras.images)
             seen = self.enhance_voxels(voxels, regions, cameras.voxels)
         sources = [voxels + seen, per_voxel(points)]
         if batch.range_view:
-            cells = execution.run(self.range_encoder, inputs, batch.range_view.cell_to_point)
+            cells = self.range_encoder(inputs, batch.range_view.cell_to_point)
             if cameras:
                 cells = cells + self.enhance_range(cells, regions, cameras.range_cells)
             sources.insert(1, per_voxel(gather_rows(cells, batch.range_view.point_to_cell)))
-        rows = self.unet(self.embed(self.fusion(sources)), batch.levels, tables, execution)
+        rows = self.unet(self.embed(self.fusion(sources)), batch.levels)
         if self.settings.camera:
             rows = torch.cat([rows, seen], dim=1)
         logits = self.classify(self.to_points(rows, points, finest))
-        return Prediction(logits, self.fusion.cosines(sources) if self.training else None)
+        return Prediction(logits, self.fusion.cosines(sources) if self.training else {})
 
 
 def _enhancement(settings: FeastSettings, width: int, slots: int) -> nn.Module:

@@ -10,11 +10,10 @@ import torch
 
 from feast.config.schema import Config
 from feast.config.training import OpsSettings
-from feast.models.layers import Execution
-from feast.ops.backend import Backend, choose_backend, set_threads
+from feast.ops.backend import Backend, choose_backend, set_backend, set_threads
 from feast.ops.device import choose_device
-from feast.pipeline.launch import local_rank
-from feast.training.ranks import Ranks, join_ranks
+from feast.runtime.environment import local_rank
+from feast.runtime.ranks import Ranks, join_ranks
 from preprocess.errors import InputError
 
 _log = logging.getLogger(__name__)
@@ -26,7 +25,6 @@ _OUT_OF_MEMORY = ("DefaultCPUAllocator", "std::bad_alloc", "MemoryError")
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
-    execution: Execution
     loader_workers: int
     mixed_precision: bool
     ranks: Ranks = field(default_factory=Ranks)
@@ -48,6 +46,7 @@ def take_device(ops: OpsSettings) -> tuple[torch.device, Backend]:
 def start_runtime(config: Config, threads: int) -> Runtime:
     device, backend = take_device(config.ops)
     ranks = join_ranks(device.type)
+    set_backend(config.ops.backend)
     set_threads(threads)
     cv2.setNumThreads(0)
     workers = config.train.loader_workers
@@ -69,7 +68,6 @@ def start_runtime(config: Config, threads: int) -> Runtime:
     )
     return Runtime(
         device,
-        Execution(backend, config.train.checkpoint_activations),
         workers,
         precision != "float32",
         ranks,

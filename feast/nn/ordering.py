@@ -1,14 +1,24 @@
-"""The route of a FEAST block: cached orders, and the order by feature."""
+"""The sequence in which a Mamba block scans voxels: cached orders, and the order by feature."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from feast.data.batch import Level
-from feast.models.layers import full_precision
-from feast.models.mamba import Route
+from feast.nn.layers import full_precision
+from preprocess.errors import InputError
+
+
+@dataclass(frozen=True)
+class ScanOrder:
+    """Each cloud's orders end to end, and then the next cloud's."""
+
+    rows: Tensor  # [visits * N]
+    offsets: Tensor  # [clouds + 1] on the CPU
+    visits: int
 
 
 def feature_order(rows: Tensor) -> Tensor:
@@ -19,7 +29,9 @@ def feature_order(rows: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def plan_route(rows: Tensor, level: Level, orders: Sequence[str]) -> Route:
+def scan_order(rows: Tensor, level: Level, orders: Sequence[str]) -> ScanOrder:
+    if absent := set(orders) - {"feature", *level.orders}:
+        raise InputError(f"the batch has no order {absent.pop()!r}. Ask for it in the model's `inputs`.")
     bounds = list(accumulate(level.sizes, initial=0))
     legs = [
         start + feature_order(rows[start : start + size])
@@ -28,4 +40,4 @@ def plan_route(rows: Tensor, level: Level, orders: Sequence[str]) -> Route:
         for start, size in zip(bounds, level.sizes, strict=False)
         for name in orders
     ]
-    return Route(torch.cat(legs), torch.tensor(bounds) * len(orders), len(orders))
+    return ScanOrder(torch.cat(legs), torch.tensor(bounds) * len(orders), len(orders))

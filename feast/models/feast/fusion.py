@@ -1,22 +1,12 @@
 """Orthogonal fusion: the paper's Eq. 6-10."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.models.layers import RowLinear
+from feast.nn.layers import RowLinear
 
 _PENALISED_VOXELS = 8192  # an even sample of this many estimates the mean penalty well enough
-
-
-@dataclass(frozen=True)
-class Cosines:
-    """Of a sample of voxels. Their gradients reach the projection layers only."""
-
-    voxel_range: Tensor | None
-    with_points: Tensor
 
 
 def _projection(in_width: int, out_width: int) -> nn.Sequential:
@@ -38,15 +28,16 @@ class OrthogonalFusion(nn.Module):
         """[V, 4D] from the voxel, range (if any) and point features of each voxel."""
         return torch.cat(self._project(sources), dim=1)
 
-    def cosines(self, sources: list[Tensor]) -> Cosines:
+    def cosines(self, sources: list[Tensor]) -> dict[str, Tensor]:
+        """Of a sample of voxels. Their gradients reach the projection layers only."""
         step = -(-len(sources[0]) // _PENALISED_VOXELS)
         *others, points = (
             rows.float() for rows in self._project([rows[::step].detach() for rows in sources])
         )
-        return Cosines(
-            voxel_range=functional.cosine_similarity(others[0], others[1]) if len(others) == 2 else None,
-            with_points=functional.cosine_similarity(torch.cat(others, dim=1), points),
+        cosines = (
+            {"cosine_range": functional.cosine_similarity(others[0], others[1])} if len(others) == 2 else {}
         )
+        return cosines | {"cosine_points": functional.cosine_similarity(torch.cat(others, dim=1), points)}
 
     def _project(self, sources: list[Tensor]) -> list[Tensor]:
         return [project(rows) for project, rows in zip(self.projections, sources, strict=True)]

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feast.config.pcm import TRAVERSALS, PcmSettings
-from feast.data.batch import index_tensor, shifted
+from feast.data.batch import Clouds, index_tensor, shifted
+from feast.models.pcm.settings import TRAVERSALS, PcmSettings
 from preprocess.arrays import Array, Float32, Int32, Int64
-from preprocess.datasets.base import Task
+from preprocess.capture import Task
 from preprocess.geometry.canonical import canonical_order
 from preprocess.geometry.curves import BITS_PER_AXIS, Curve, curve_order
 from preprocess.geometry.pyramid import Pyramid
@@ -37,15 +37,16 @@ class PointLevel:
 
 
 @dataclass(frozen=True)
-class PointBatch:
-    frame_ids: list[str]
-    sizes: tuple[int, ...]  # points of each cloud
-    xyz: Tensor  # [N, 3] after augmentation
-    features: Tensor  # [N, F] all the network's inputs
-    classes: Tensor  # [N], -1 where unlabelled; in classification [clouds]
+class PointBatch(Clouds):
+    """The features are all the network's inputs."""
+
     categories: Tensor  # [clouds]; read only in part segmentation
     local: Tensor  # [N, k] DeLA's neighbours; [N, 0] without it
     levels: list[PointLevel]  # one for each stage, the finest first
+
+    @classmethod
+    def pack(cls, batches: Sequence["PointBatch"]) -> "PointBatch":
+        return _pack(batches)
 
 
 def point_sample(
@@ -100,9 +101,7 @@ def serialize(cells: Int64, order: str) -> Int32:
     return curve_order(cells[:, ["xyz".index(axis) for axis in axes]], curve)
 
 
-def pack_points(batches: Sequence[PointBatch]) -> PointBatch:
-    if len(batches) == 1:
-        return batches[0]
+def _pack(batches: Sequence[PointBatch]) -> PointBatch:
     return PointBatch(
         frame_ids=[frame_id for batch in batches for frame_id in batch.frame_ids],
         sizes=tuple(size for batch in batches for size in batch.sizes),

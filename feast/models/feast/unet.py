@@ -4,38 +4,36 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
-from timm.layers import DropPath
 from torch import Tensor, nn
 
-from feast.config.model import SIZES, FeastSettings
 from feast.data.batch import Level
-from feast.models.layers import Execution, RowLinear, RowRmsNorm, SparseResidual, norm_relu
-from feast.models.mamba import BidirectionalMamba
-from feast.models.ordering import plan_route
-from feast.ops.backend import Backend
+from feast.models.feast.settings import SIZES, FeastSettings
+from feast.nn.layers import RowLinear, SparseResidual, norm_relu
+from feast.nn.mamba import MambaBlock
+from feast.nn.recomputation import recomputable
 from feast.ops.layers.linear import linear
 from feast.ops.layers.rows import gather_rows, max_rows, mean_rows
-from feast.ops.sparse_conv import NeighbourTable
 
 
-class FeastBlock(nn.Module):
+class FeastBlock(MambaBlock):
     """Sparse convolutions for what is near, then a scan of the whole cloud."""
 
-    def __init__(self, width: int, settings: FeastSettings, *, scans: bool, drop_path: float) -> None:
-        super().__init__()
-        self.orders, self.scans = settings.orders, scans
-        self.local = SparseResidual(width)
-        if scans:
-            self.norm = RowRmsNorm(width)
-            self.mixer = BidirectionalMamba(width, SIZES[settings.size].state)
-            self.drop_path = DropPath(drop_path)
+    def __init__(self, width: int, settings: FeastSettings, drop_path: float) -> None:
+        local = SparseResidual(width)
+        super().__init__(width, settings.orders, SIZES[settings.size].state, drop_path)
+        self.local = local
 
-    def forward(self, rows: Tensor, level: Level, table: NeighbourTable, backend: Backend) -> Tensor:
-        rows = self.local(rows, table, backend)
-        if not self.scans:
-            return rows
-        route = plan_route(rows, level, self.orders)
-        return rows + self.drop_path(self.mixer(self.norm(rows), route, backend))
+    def forward(self, rows: Tensor, level: Level) -> Tensor:
+        return super().forward(self.local(rows, level), level)
+
+
+class LocalBlock(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.local = SparseResidual(width)
+
+    def forward(self, rows: Tensor, level: Level) -> Tensor:
+        return self.local(rows, level)
 
 
 class Coarsen(nn.Module):
@@ -49,7 +47,7 @@ class Coarsen(nn.Module):
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
         children = self.activate(linear(coarse.finer_offsets, self.offsets.weight, self.features(rows)))
-        return self.pool(children, coarse.from_finer, len(coarse.adjacent))
+        return self.pool(children, coarse.from_finer, len(coarse))
 
 
 class Refine(nn.Module):
@@ -78,7 +76,11 @@ class MambaUNet(nn.Module):
             # As in PTv3, the way down and the way up each reach the full chance at their coarsest block.
             chances = np.linspace(settings.drop_path, 0, levels)[::-1].tolist()
             return nn.ModuleList(
-                FeastBlock(widths[depth], settings, scans=depth >= first_scanned, drop_path=chance)
+                recomputable(
+                    FeastBlock(widths[depth], settings, chance)
+                    if depth >= first_scanned
+                    else LocalBlock(widths[depth])
+                )
                 for depth, chance in enumerate(chances)
             )
 
@@ -89,16 +91,14 @@ class MambaUNet(nn.Module):
         self.refine = nn.ModuleList(Refine(coarse, fine, fine) for fine, coarse in pairwise(widths))
         self.up_blocks = blocks(len(widths) - 1)
 
-    def forward(
-        self, rows: Tensor, levels: Sequence[Level], tables: Sequence[NeighbourTable], execution: Execution
-    ) -> Tensor:
+    def forward(self, rows: Tensor, levels: Sequence[Level]) -> Tensor:
         skips = []
         for depth, block in enumerate(self.down_blocks):
             if depth:
                 skips.append(rows)
                 rows = self.coarsen[depth - 1](rows, levels[depth])
-            rows = execution.run(block, rows, levels[depth], tables[depth], execution.backend)
+            rows = block(rows, levels[depth])
         for depth in reversed(range(len(self.up_blocks))):
             rows = self.refine[depth](rows, skips.pop(), levels[depth + 1])
-            rows = execution.run(self.up_blocks[depth], rows, levels[depth], tables[depth], execution.backend)
+            rows = self.up_blocks[depth](rows, levels[depth])
         return rows

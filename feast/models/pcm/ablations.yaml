@@ -1,5 +1,4 @@
 # A row's `set` overrides the full model's settings. Published scores are in percent, as the paper prints them.
-models: [pcm, pcm-tiny]
 paper: Point Cloud Mamba
 published_on: ScanObjectNN
 published_note: >-

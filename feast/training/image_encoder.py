@@ -5,7 +5,6 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from feast.config.model import SIZES, FeastSettings
 from feast.config.schema import Config
 from preprocess.cache.inventory import read_raw
 from preprocess.cache.keys import content_digest, key_of
@@ -27,9 +26,8 @@ class EncoderSource:
 
 
 def locate_encoder(config: Config) -> EncoderSource | None:
-    if not (isinstance(config.model, FeastSettings) and config.model.camera):
+    if not (name := config.inputs.image_encoder):
         return None
-    name = config.model.image_encoder or SIZES[config.model.size].image_encoder
     folder = Path(name).expanduser()
     if folder.is_dir() or "/" in name.removeprefix("timm/"):
         try:
@@ -44,13 +42,13 @@ def locate_encoder(config: Config) -> EncoderSource | None:
         # The tag selects the colour statistics that the weights were trained with.
         if tag := described.get("pretrained_cfg", {}).get("tag"):
             architecture += f".{tag}"
-        if config.model.pretrained:
+        if config.inputs.pretrained:
             key = key_of(architecture, content_digest(read_raw(folder / _WEIGHTS)))
             return EncoderSource(architecture, folder / _WEIGHTS, key, fetched=False)
     else:
         architecture = name.removeprefix("timm/")
     key = key_of(architecture)
-    weights = config.cache.root / "encoders" / f"{key}.safetensors" if config.model.pretrained else None
+    weights = config.cache.root / "encoders" / f"{key}.safetensors" if config.inputs.pretrained else None
     return EncoderSource(architecture, weights, key, fetched=weights is not None)
 
 

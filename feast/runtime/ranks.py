@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from feast.pipeline.launch import RENDEZVOUS, rank_of_process
+from feast.runtime.environment import RENDEZVOUS, rank_of_process
 
 Value = TypeVar("Value")
 
@@ -41,7 +41,9 @@ class Ranks:
         )
 
     def copy_from_leader(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors if self.count > 1 else ():
+        if self.count == 1:
+            return
+        for tensor in tensors:
             distributed.broadcast(tensor, src=0)
 
 

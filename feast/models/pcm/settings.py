@@ -1,14 +1,26 @@
-"""Settings of Point Cloud Mamba, and the widths that they select."""
+"""Point Cloud Mamba as the config, the cache and the trainer see it."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from typing import Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from preprocess.datasets.base import NORMAL, Task
+from feast.config.model import Inputs
+from feast.config.schema import Config
+from feast.config.training import LossSettings
+from feast.models.base import Blueprint, Model, ParameterGroup
+from preprocess.capture import NORMAL, Task
 from preprocess.geometry.pyramid import PyramidShape
 from preprocess.settings import Settings
+from preprocess.stages.sampling import SamplingSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+    from feast.data.samplers import Sampler
 
 # By layer. A Consistent Traverse variant is named by its axes, the fastest first.
 PointOrder = Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx", "hilbert", "z", "z-trans"]
@@ -20,6 +32,8 @@ _RATIOS = {"classification": (1, 2, 2, 2), "parts": (2, 2, 2, 2), "scenes": (4, 
 HEIGHT = "height above the foot"  # no field of a file has this name
 _OBJECT_GRID, _SCENE_GRID = 0.02, 0.04
 _NEIGHBOURS, _DELA_NEIGHBOURS = 12, 24
+_AUXILIARY_FIRST, _AUXILIARY_DECAY = 0.25, 0.003  # DeLA's schedule
+_SHAPE_FOR_ANY_TASK = {"name", "size", "height", "prompts", "coordinate_embedding", "serialization"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +60,7 @@ _SCENES = PcmWidths((96, 96, 192, 384, 768), (384, 192, 96, 96))
 _SMALL = PcmWidths((), (), classifier=(128, 64), context=16, prompt=32, dela=32, state=8)
 
 
-class PcmSettings(Settings):
+class PcmSettings(Model):
     name: Literal["pcm", "pcm-tiny"] = "pcm"
     """Point Cloud Mamba with nine Mamba layers, or with six."""
     size: Literal["base", "small"] = "base"
@@ -79,7 +93,50 @@ class PcmSettings(Settings):
     """The layers' orders, repeated as needed. `traverse` is `[xyz, xzy, yxz, yzx, zxy, zyx, hilbert, z,
     z-trans]`, and `z` is `[z]`."""
 
-    def inputs(self, features: tuple[str, ...]) -> tuple[str, ...]:
+    def inputs(self) -> Inputs:
+        return Inputs(voxel_levels=False, object_size=self.height)
+
+    def cached_stages(self, config: Config) -> Mapping[str, Settings | None]:
+        if (task := config.source.task) == "scenes":
+            return {"voxelize": None}
+        return {"sampling": SamplingSettings(points=self.points, shape=self.pyramid_shape(task))}
+
+    def check(self, config: Config) -> None:
+        """It suits every task."""
+
+    def inherited(self, *, same_task: bool) -> dict[str, Any]:
+        return self.model_dump(
+            mode="json", include=None if same_task else _SHAPE_FOR_ANY_TASK, exclude={"drop_path"}
+        )
+
+    def sampler(self, config: Config) -> "Sampler":
+        from feast.models.pcm.samplers import ObjectSampler, SceneSampler
+
+        return (SceneSampler if config.source.task == "scenes" else ObjectSampler)(config, self)
+
+    def network(self, blueprint: Blueprint) -> "nn.Module":
+        from feast.models.pcm.network import PointCloudMamba
+
+        return PointCloudMamba(
+            self,
+            task=blueprint.task,
+            in_features=3 + len(self.point_features(blueprint.features)),
+            classes=len(blueprint.classes),
+            categories=blueprint.categories,
+        )
+
+    def extra_losses(
+        self, extras: Mapping[str, "Tensor"], settings: LossSettings, done: float
+    ) -> dict[str, tuple["Tensor", "Tensor"]]:
+        weight = _AUXILIARY_FIRST * _AUXILIARY_DECAY**done
+        return {name: (value.float(), weight * value) for name, value in extras.items()}
+
+    def parameter_group(self, name: str) -> ParameterGroup:
+        return (
+            "blocks" if re.match(r"encoder\.stages\.\d+\.layers\.", name) else super().parameter_group(name)
+        )
+
+    def point_features(self, features: tuple[str, ...]) -> tuple[str, ...]:
         """What a point reads after x, y and z, given the dataset's features."""
         read = tuple(name for name in features if self.normals or name not in NORMAL)
         return (HEIGHT, *read) if self.height else read

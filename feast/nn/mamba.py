@@ -1,27 +1,21 @@
 """A bidirectional Mamba-1 mixer over several orders of the same rows. Parameter names follow mamba-ssm."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import torch
+from timm.layers import DropPath
 from torch import Tensor, nn
 
-from feast.ops.backend import Backend
+from feast.data.batch import Level
+from feast.nn.layers import RowRmsNorm
+from feast.nn.ordering import ScanOrder, scan_order
 from feast.ops.layers.gate import gated
 from feast.ops.layers.linear import linear
 from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
 
 _EXPANSION, _CONV_TAPS = 2, 4
 _STEP_RANGE = (0.001, 0.1)
-
-
-@dataclass(frozen=True)
-class Route:
-    """Each cloud's orders end to end, and then the next cloud's."""
-
-    rows: Tensor  # [visits * N]
-    offsets: Tensor  # [clouds + 1] on the CPU
-    visits: int
 
 
 class ScanDirection(nn.Module):
@@ -58,15 +52,28 @@ class BidirectionalMamba(nn.Module):
         self.ahead, self.behind = ScanDirection(inner, rank, state), ScanDirection(inner, rank, state)
         self.out_proj = nn.Linear(inner, width, bias=False)
 
-    def forward(self, rows: Tensor, route: Route, backend: Backend) -> Tensor:
+    def forward(self, rows: Tensor, order: ScanOrder) -> Tensor:
         # Two products: each half is contiguous, and without gradients one is gone before the other comes.
         to_values, to_gate = self.in_proj.weight.chunk(2)
         scanned = bidirectional_scan(
             linear(rows, to_values),
-            route.rows,
-            route.offsets,
+            order.rows,
+            order.offsets,
             self.ahead.weights(),
             self.behind.weights(),
-            backend=backend,
         )
-        return linear(gated(scanned, linear(rows, to_gate)), self.out_proj.weight / route.visits)
+        return linear(gated(scanned, linear(rows, to_gate)), self.out_proj.weight / order.visits)
+
+
+class MambaBlock(nn.Module):
+    """rows + Mamba(RMSNorm(rows)) over a level's voxels. The model's `Inputs` must ask for the `orders`."""
+
+    def __init__(
+        self, width: int, orders: Sequence[str] = ("z",), state: int = 16, drop_path: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.orders, self.norm = orders, RowRmsNorm(width)
+        self.mixer, self.drop_path = BidirectionalMamba(width, state), DropPath(drop_path)
+
+    def forward(self, rows: Tensor, level: Level) -> Tensor:
+        return rows + self.drop_path(self.mixer(self.norm(rows), scan_order(rows, level, self.orders)))

@@ -1,5 +1,4 @@
 # A row's `set` overrides the full model's settings. Published scores are in percent, as the paper prints them.
-models: [feast]
 paper: FEAST-Mamba
 published_on: SemanticKITTI
 published_note: The validation split, at the paper's size. Tables 5 and 6 are with all inputs.

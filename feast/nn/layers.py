@@ -1,49 +1,18 @@
 """Small blocks over rows [N, channels]."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.checkpoint import checkpoint
 
-from feast.ops.backend import Backend
+from feast.data.batch import Level
 from feast.ops.layers.batch_norm import BatchNorm, moments
 from feast.ops.layers.linear import linear
 from feast.ops.layers.rms_norm import rms_norm
 from feast.ops.simd.buffers import suits_kernels
 from feast.ops.simd.vector import LANES
-from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
-
-
-@dataclass(frozen=True)
-class Execution:
-    """How to compute; the results are the same."""
-
-    backend: Backend
-    checkpoint_activations: bool = False
-
-    def run(self, block: nn.Module, *inputs: Any) -> Tensor:
-        if not (self.checkpoint_activations and torch.is_grad_enabled()):
-            return block(*inputs)
-        return checkpoint(
-            block, *inputs, use_reentrant=False, context_fn=lambda: (nullcontext(), _statistics_held(block))
-        )
-
-
-@contextmanager
-def _statistics_held(block: nn.Module) -> Iterator[None]:
-    """A recomputed forward pass must not count towards the running statistics again."""
-    before = [buffer.clone() for buffer in block.buffers()]
-    try:
-        yield
-    finally:
-        for buffer, value in zip(block.buffers(), before, strict=True):
-            buffer.data.copy_(value)
+from feast.ops.sparse_conv import submanifold_conv
 
 
 def full_precision(rows: Tensor) -> torch.autocast:
@@ -113,22 +82,22 @@ def dense(in_width: int, out_width: int) -> nn.Sequential:
 
 
 class SparseConv(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        bound = 1 / math.sqrt(27 * width)
-        self.weight = nn.Parameter(torch.empty(27, width, width).uniform_(-bound, bound))
-        self.norm = RowNorm(width, relu=True)
+    """A submanifold 3x3x3 convolution, batch norm, a residual if one is given, and ReLU."""
 
-    def forward(
-        self, rows: Tensor, table: NeighbourTable, backend: Backend, residual: Tensor | None = None
-    ) -> Tensor:
-        return self.norm(submanifold_conv(rows, self.weight, table, backend=backend), residual)
+    def __init__(self, in_width: int, out_width: int) -> None:
+        super().__init__()
+        bound = 1 / math.sqrt(27 * in_width)
+        self.weight = nn.Parameter(torch.empty(27, in_width, out_width).uniform_(-bound, bound))
+        self.norm = RowNorm(out_width, relu=True)
+
+    def forward(self, rows: Tensor, level: Level, residual: Tensor | None = None) -> Tensor:
+        return self.norm(submanifold_conv(rows, self.weight, level.neighbours), residual)
 
 
 class SparseResidual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = SparseConv(width), SparseConv(width)
+        self.first, self.second = SparseConv(width, width), SparseConv(width, width)
 
-    def forward(self, rows: Tensor, table: NeighbourTable, backend: Backend) -> Tensor:
-        return self.second(self.first(rows, table, backend), table, backend, residual=rows)
+    def forward(self, rows: Tensor, level: Level) -> Tensor:
+        return self.second(self.first(rows, level), level, residual=rows)

@@ -1,0 +1,18 @@
+"""Layers over rows [N, channels] of packed clouds, for the built-in networks and for your own."""
+
+from feast.nn.layers import SparseConv, SparseResidual, dense
+from feast.nn.mamba import BidirectionalMamba, MambaBlock
+from feast.nn.recomputation import recomputable
+from feast.ops.layers.rows import gather_rows, max_rows, mean_rows
+
+__all__ = [
+    "BidirectionalMamba",
+    "MambaBlock",
+    "SparseConv",
+    "SparseResidual",
+    "dense",
+    "gather_rows",
+    "max_rows",
+    "mean_rows",
+    "recomputable",
+]

@@ -1,0 +1,1 @@
+"""Where and how a job computes: its device, precision and ranks."""
