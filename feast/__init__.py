@@ -33,6 +33,7 @@ _EXPORTS = {
     "preprocess.datasets.files": "FileDataset",
     "preprocess.errors": "InputError",
     "preprocess.extensions": "Component",
+    "preprocess.geometry.nearest": "nearest_in",
     "preprocess.stages.base": "Frame Stage",
     "preprocess.stages.ingest": "INGEST",
     "preprocess.stages.voxelize": "VOXELIZE",

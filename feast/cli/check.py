@@ -1,12 +1,13 @@
 """Print an audit of the configured data."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from feast.check.device import device_lines, device_summary
 from feast.check.summary import data_summary
+from feast.cli.table import table
 from feast.pipeline.plan import Plan
 from feast.view.templates import counted, duration
 from preprocess.errors import InputError
@@ -36,7 +37,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         yield f"the training clouds are {extent} m wide, and their points lie {spacing} m apart"
     yield from _class_table(summary)
     ranges = [[name, *(f"{x:,.3f}" for x in values.values())] for name, values in summary["ranges"].items()]
-    yield from _table([["value", "min", "mean", "max"], *ranges])
+    yield from table([["value", "min", "mean", "max"], *ranges])
     if cameras["frames_with_images"]:
         each = ", ".join(f"{share:.1%}" for share in cameras["in_each_image"])
         yield f"\ncameras: {cameras['in_any_image']:.1%} of the points lie in an image (by camera: {each})"
@@ -46,7 +47,7 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
         [name, f"{cost['bytes'] / 1e6:,.1f}", duration(cost["seconds"])]
         for name, cost in (estimate["stages"] | {"total": estimate}).items()
     ]
-    yield from _table(
+    yield from table(
         [[f"estimate from {counted(estimate['frames_built'], 'frame')}", "MB", "on one core"], *costs]
     )
     yield from ["", *device_lines(summary["device"])]
@@ -60,11 +61,4 @@ def _class_table(summary: dict[str, Any]) -> Iterator[str]:
     for name, split in splits.items():
         counts = [*split["classes"].values(), split["unlabelled"]]
         columns.append([name, *(f"{count:,} {count / sum(counts):6.1%}" for count in counts)])
-    return _table(list(zip(*columns, strict=True)))
-
-
-def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    yield ""
-    for name, *cells in rows:
-        yield "   ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    return table(list(zip(*columns, strict=True)))

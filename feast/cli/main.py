@@ -9,7 +9,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from preprocess.errors import InputError
 from preprocess.intake.options import Options, Unit, Up
@@ -62,10 +62,8 @@ def _view(arguments: Namespace) -> None:
     view(_plans(arguments)[-1], arguments.frame, arguments.out, arguments.run, arguments.voxel)
 
 
-def _predict(arguments: Namespace) -> None:
-    from feast.cli.predict import Request, predict
-
-    options = Options(
+def _options(arguments: Namespace) -> Options:
+    return Options(
         unit=arguments.unit,
         up=arguments.up,
         sensor=arguments.sensor and tuple(arguments.sensor),
@@ -73,9 +71,26 @@ def _predict(arguments: Namespace) -> None:
         columns=arguments.columns and tuple(arguments.columns.replace(",", " ").split()),
         force=arguments.force,
     )
+
+
+def _evaluate(arguments: Namespace) -> None:
+    from feast.cli.evaluate import print_scores
+    from feast.predict.scoring import evaluate
+
+    same = ("frames", "split", "dataset", "checkpoint", "device", "trust_code")
+    given: dict[str, Any] = {name: getattr(arguments, name) for name in same} | {
+        "classes": dict(arguments.map)
+    }
+    scores = evaluate(arguments.run, arguments.root, options=_options(arguments), **given)
+    print_scores(scores, as_json=arguments.json)
+
+
+def _predict(arguments: Namespace) -> None:
+    from feast.cli.predict import Request, predict
+
     cameras = [] if arguments.no_camera else arguments.camera
-    request = Request(options, arguments.format == "npy", cameras, arguments.category)
-    predict(arguments.run, arguments.inputs, arguments.out, request, arguments.device)
+    request = Request(_options(arguments), arguments.format == "npy", cameras, arguments.category)
+    predict(arguments.run, arguments.inputs, arguments.out, request, arguments.device, arguments.trust_code)
 
 
 def _gc(arguments: Namespace) -> None:
@@ -137,8 +152,46 @@ def _parser() -> ArgumentParser:
     view.add_argument("--voxel", type=int, metavar="ROW", help="whose neighbours and pixels to show")
     view.set_defaults(act=_view)
 
-    predict = commands.add_parser("predict", help="label point files with a finished run")
-    predict.add_argument("run", type=Path, metavar="RUN", help="such as results/latest")
+    labelling = ArgumentParser(add_help=False)
+    labelling.add_argument("run", type=Path, metavar="RUN", help="such as results/latest")
+    labelling.add_argument("--unit", choices=get_args(Unit), help="of files that state none")
+    labelling.add_argument("--up", choices=get_args(Up), help="the axis that points up, as y or --up=-z")
+    labelling.add_argument(
+        "--sensor", type=float, nargs=3, metavar=("X", "Y", "Z"), help="its place (default: found)"
+    )
+    labelling.add_argument(
+        "--scale",
+        type=_scale,
+        action="append",
+        default=[],
+        metavar="FIELD=FACTOR",
+        help="multiply a field by this (default: match it to the training data)",
+    )
+    labelling.add_argument("--columns", metavar="NAMES", help="of files that name none, as x,y,z,intensity")
+    labelling.add_argument("--force", action="store_true", help="label clouds unlike the training data too")
+    labelling.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    labelling.add_argument("--trust-code", action="store_true", help="import the run's own model or dataset")
+
+    evaluate = commands.add_parser("evaluate", parents=[labelling], help="score a run on labelled data")
+    evaluate.add_argument("root", type=Path, nargs="?", metavar="ROOT", help="default: the run's own data")
+    evaluate.add_argument("--split", choices=("train", "val", "test"), help="default: val")
+    evaluate.add_argument("--frames", nargs="+", default=(), metavar="ID", help="or their leading parts")
+    evaluate.add_argument("--dataset", metavar="NAME", help="ROOT's reader, if it is not the run's")
+    evaluate.add_argument(
+        "--map",
+        type=lambda text: text.partition("=")[::2],
+        action="append",
+        default=[],
+        metavar="THEIRS=OURS",
+        help="score a class or id of the data as one of the run's classes, or `ignore` it",
+    )
+    evaluate.add_argument(
+        "--checkpoint", choices=("last", "best"), help="default: the weights that were kept"
+    )
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+    evaluate.set_defaults(act=_evaluate)
+
+    predict = commands.add_parser("predict", parents=[labelling], help="label point files with a run")
     predict.add_argument(
         "inputs", type=Path, nargs="+", metavar="INPUT", help="point files, or folders of them"
     )
@@ -155,22 +208,6 @@ def _parser() -> ArgumentParser:
         help="may be repeated (default: images that lie beside the cloud)",
     )
     predict.add_argument("--category", help="the kind of object, for part segmentation")
-    predict.add_argument("--unit", choices=get_args(Unit), help="of files that state none")
-    predict.add_argument("--up", choices=get_args(Up), help="the axis that points up, as y or --up=-z")
-    predict.add_argument(
-        "--sensor", type=float, nargs=3, metavar=("X", "Y", "Z"), help="its place (default: found)"
-    )
-    predict.add_argument(
-        "--scale",
-        type=_scale,
-        action="append",
-        default=[],
-        metavar="FIELD=FACTOR",
-        help="multiply a field by this (default: match it to the training data)",
-    )
-    predict.add_argument("--columns", metavar="NAMES", help="of files that name none, as x,y,z,intensity")
-    predict.add_argument("--force", action="store_true", help="label clouds unlike the training data too")
-    predict.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
     predict.set_defaults(act=_predict)
 
     gc = commands.add_parser("gc", parents=[configured], help="list cache entries that nothing uses")

@@ -26,11 +26,13 @@ class Request:
     category: str | None
 
 
-def predict(run: Path, named: Sequence[Path], out: Path, request: Request, device: str) -> None:
+def predict(
+    run: Path, named: Sequence[Path], out: Path, request: Request, device: str, trust_code: bool
+) -> None:
     inputs = find_inputs(named, out, as_npy=request.as_npy)
     if request.cameras and len(inputs) > 1:
         raise InputError("--camera belongs to one cloud. For several, put each one's images beside it.")
-    labeller, outputs = Labeller(run, device=device), Outputs(out, inputs)
+    labeller, outputs = Labeller(run, device=device, trust_code=trust_code), Outputs(out, inputs)
     # Mistakes in the options would fail every file.
     columns = labeller.completed(request.options).columns
     labeller.category_number(request.category)

@@ -9,6 +9,10 @@ from preprocess.errors import InputError
 _MOST_NAMED = 12
 
 
+class NoFramesError(InputError):
+    """The folder holds none of the wanted frames, and may be in another layout."""
+
+
 @dataclass(frozen=True)
 class Selection:
     ids: dict[str, list[str]]  # by split, sorted
@@ -55,7 +59,7 @@ def select_frames(
         missing[_MOST_NAMED:] = [f"and {len(missing) - _MOST_NAMED} more"]
     if not any(ids.values()):
         fault = f"holds no frames of {', '.join(missing)}" if root.exists() else "does not exist"
-        raise InputError(f"dataset.root: {root} {fault}. Set it to the folder that holds {layout}.")
+        raise NoFramesError(f"dataset.root: {root} {fault}. Set it to the folder that holds {layout}.")
     if missing and not dataset.settings.partial:
         raise InputError(
             f"{root} lacks {', '.join(missing)}. Download the rest, name what is there in "

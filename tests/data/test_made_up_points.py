@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feast.config.load import resolve_configs
+from feast.data.dataset import FrameDataset
 from feast.data.kerbs import raise_kerb
 from feast.data.loader import BatchRequest, TrainingBatches
 from feast.data.pasting import cut_objects, paste_objects, scans_to_cut
@@ -85,9 +86,9 @@ def test_made_up_points_have_no_pixel_and_no_range_cell_and_any_loader_draws_the
     augment = {"lasermix": 0, "polarmix": 0, "ground_classes": [ROAD], "paste": 6, "image_crop": None}
     augment |= {"paste_kinds": [[BUILDING]], "kerb": 1, "kerb_classes": [[ROAD, SIDEWALK]]}
     plan = built(folder, augment=augment, voxelize={"size": 0.001})
-    used, fresh = (TrainingBatches(plan.store, plan.config, plan.splits["train"]) for _ in range(2))
+    used, fresh = (TrainingBatches(FrameDataset(plan)) for _ in range(2))
     used(BatchRequest(["01/000000"], 0))
-    (batch,), (again,) = (make(BatchRequest(["00/000000"], 1)).passes for make in (used, fresh))
+    (batch,), (again,) = (make(BatchRequest(["00/000000"], 1)).microbatches for make in (used, fresh))
     assert torch.equal(batch.xyz, again.xyz)
     pasted = torch.arange(len(batch.xyz)) >= plan.store.frame("00/000000").entry(INGEST).facts["points"]
     paved = batch.classes == SIDEWALK

@@ -92,7 +92,7 @@ def test_a_small_part_is_outvoted_by_its_neighbours():
 
 
 class OneStrayPoint(torch.nn.Module):
-    def forward(self, batch, execution):
+    def forward(self, batch):
         logits = torch.zeros(len(batch.xyz), 50)
         logits[:, 0], logits[7, 1] = 1, 2
         return Prediction(logits)

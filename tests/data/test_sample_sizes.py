@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from feast.data.voxel_crops import crop_voxels, thin_voxels
-from feast.nn.layers import Execution
 from tests.data.test_scenes import UNMIXED, scene_of
 from tests.tiny import built, new_model, sample, write_frame
 
@@ -73,7 +72,7 @@ def test_a_samples_activations_fit_the_memory_however_dense_the_cloud(folder, pe
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        model(batch, Execution("numba"))
+        model(batch)
     assert 0.4 < sum(saved.values()) / 0.02e9 < 1.15
 
     sampler, frame = plan.config.model.sampler(plan.config), plan.store.frame(FRAME)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,11 +13,10 @@ from feast.config.training import AugmentSettings
 from feast.data.mixing import lasermix, polarmix, sectormix
 from feast.data.scene import Scene
 from feast.data.tiles import cut_tile, tile_count
-from feast.data.transforms import crop, distort, disturb_features
+from feast.data.transforms import Elastic, crop, disturb_features
 from feast.data.voxel_sample import voxel_sample
-from preprocess.capture import COLOUR, NORMAL, Capture
+from preprocess.capture import COLOUR, NORMAL
 from preprocess.geometry.views import view_matrix
-from preprocess.stages.memory import computed_frame
 from preprocess.stages.range_images import RANGE_IMAGES
 from tests.geometry.clouds import clouds
 from tests.tiny import IMAGE_SIZE, P2, TR, built, sample, street, write_frame
@@ -48,9 +46,9 @@ def fields(batch):
 @pytest.mark.parametrize("view", [0, 1, 2])
 def test_cached_indices_equal_rebuilt_ones(folder, view):
     plan = built(folder, augment={"views": 3})
-    scene = Scene.of(plan.store.frame("00/000001", view=view), ("intensity",)).transformed(view_matrix(view))
+    scene = Scene.of(plan.store.frame("00/000001", view=view), plan.config).transformed(view_matrix(view))
     cached, rebuilt = (
-        voxel_sample(replace(scene, intact=intact), view_matrix(view), plan.config, plan.config.model, None)
+        voxel_sample(replace(scene, intact=intact), view_matrix(view), plan.config, None)
         for intact in (True, False)
     )
     torch.testing.assert_close(fields(cached), fields(rebuilt))
@@ -179,7 +177,7 @@ def test_normals_stay_normal_under_uneven_scaling():
 def test_a_crop_is_a_ball_and_elastic_distortion_is_smooth():
     line = scene_of(np.arange(1000)[:, None] * [0.01, 0, 0])
     assert np.ptp(crop(line, 100, np.random.default_rng(0)).rows) == 99
-    moved = distort(line, AugmentSettings(elastic=((0.8, 1.6),)), np.random.default_rng(0)).xyz - line.xyz
+    moved = Elastic(cell=0.8, magnitude=1.6)(line, np.random.default_rng(0)).xyz - line.xyz
     assert moved.std() > 0.05 and np.abs(np.diff(moved, axis=0)).max() < 0.01
 
 
@@ -201,8 +199,7 @@ MEASURED = ("intensity", *COLOUR, "nir", "other")
 
 def measured_scene():
     features = np.random.default_rng(0).uniform(0.1, 1, (50, 6)).astype(np.float32)
-    capture = Capture(np.hstack([features[:, :3], features]), np.zeros(50, np.int16), (), Path("cloud"))
-    return Scene.of(computed_frame("cloud", capture, {}), MEASURED)
+    return scene_of(features[:, :3], features=features, names=MEASURED)
 
 
 def test_intensity_colour_and_nir_each_give_way_to_their_mean():

@@ -64,7 +64,7 @@ class ReadsTheAnswer(torch.nn.Module):
         super().__init__()
         self.sizes = []
 
-    def forward(self, batch, execution):
+    def forward(self, batch):
         self.sizes.append(len(batch.xyz))
         return Prediction(torch.nn.functional.one_hot(batch.features[:, -1].long(), 19).float())
 
@@ -97,7 +97,7 @@ def test_the_report_keeps_our_scores_augmented_ones_and_published_ones_apart(fol
     monkeypatch.setattr(semantickitti, "OFFICIAL", {"train": {"00": 3, "01": 2}, "val": {"08": 2}})
     plan = built(folder, dataset={"splits": {"train": None, "val": None}})
     for name, step in (("training", train), ("metrics", evaluate), ("metrics-tta", evaluate_augmented)):
-        text = json.dumps(step(plan, 1))
+        text = json.dumps(step(plan, plan.run_folder, 1))
         (plan.run_folder / f"{name}.json").write_text(text)
     page = render_report(plan.run_folder)
     assert (
@@ -119,7 +119,9 @@ def test_a_submission_holds_every_test_scan_or_is_refused(folder, monkeypatch):
         if not number:
             with pytest.raises(InputError, match=r"every scan of the official test split.*1 frames of 11"):
                 plan_submission(plan)
-    write_submission(build_stages(plan_submission(plan)), 1, plan.run_folder / "submission.zip")
+    write_submission(
+        build_stages(plan_submission(plan)), plan.run_folder, 1, plan.run_folder / "submission.zip"
+    )
     with zipfile.ZipFile(plan.run_folder / "submission.zip") as archive:
         assert "sequences/11/predictions/" in archive.namelist()
         labels = np.frombuffer(archive.read("sequences/11/predictions/000001.label"), "<u4")

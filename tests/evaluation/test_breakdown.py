@@ -8,6 +8,7 @@ import zarr
 
 from feast.evaluation.breakdown import ByDistance, WorstFrames
 from feast.evaluation.evaluate import evaluate
+from feast.report.job import write_report
 from feast.report.page import render_report
 from feast.training.trainer import train
 from preprocess.datasets.semantickitti.dataset import SemanticKitti
@@ -32,15 +33,16 @@ def test_only_the_worst_frames_are_kept(folder):
     for tenths, frame_id in zip([3, 1, 7, 5, 2, 6, 4], frames, strict=True):
         truth = plan.store.frame(frame_id).load(INGEST).classes
         worst.add(frame_id, truth, np.where(np.arange(len(truth)) % 10 < tenths, 0, truth), 0)
-    drawn = worst.draw(plan.store, folder / "worst")
+    drawn = worst.described(plan.store)
     assert [one["frame"] for one in drawn] == [frames[place] for place in (2, 5, 3, 6, 0, 4)]
     assert drawn[0]["score"] == pytest.approx(0.3, abs=0.02)
-    assert drawn[0]["classes"] == ["car", "road", "building"] and len(list(folder.glob("worst/*"))) == 18
+    assert drawn[0]["classes"] == ["car", "road", "building"]
 
 
 def test_the_parts_add_up_and_the_report_needs_only_the_runs_folder(folder):
     plan = built(folder)
-    training, metrics = train(plan, plan.run_folder, threads=1), evaluate(plan, plan.run_folder, threads=1)
+    train(plan, plan.run_folder, threads=1)
+    metrics = evaluate(plan, plan.run_folder, threads=1)
     points, ids = map(np.concatenate, zip(street(800), street(801), strict=True))
     right = zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["labels"][:] == ids
     far = (np.linalg.norm(points[:, :3], axis=1) >= 10) & (ids > 0)
@@ -50,11 +52,12 @@ def test_the_parts_add_up_and_the_report_needs_only_the_runs_folder(folder):
     assert inside["points_scored"] + outside["points_scored"] == np.count_nonzero(ids)
     assert outside["points_scored"] > np.count_nonzero(ids[points[:, 0] < 0])
 
+    (plan.run_folder / "metrics.json").write_text(json.dumps(metrics))
+    write_report(plan)
     run = shutil.move(plan.run_folder, folder / "it's moved")
     shutil.rmtree(folder / "cache")
     text = json.dumps(metrics).replace('"road"', '"<b>car"').replace('"building"', '"\\"></script>"')
     (run / "metrics.json").write_text(text)
-    (run / "training.json").write_text(json.dumps(training))
     page = render_report(run)
     assert "&lt;b&gt;car" in page and "<b>" not in page and "</script>" not in page
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 7 and "Seed 0." in page

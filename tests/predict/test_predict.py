@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -23,8 +22,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("predict")
     write_dataset(folder / "raw")
     plan = built(folder, train={"epochs": 6, "lr": 0.01}, augment={"lasermix": 0, "polarmix": 0})
-    summary = train(plan, plan.run_folder, threads=1)
-    (plan.run_folder / "training.json").write_text(json.dumps(summary))
+    train(plan, plan.run_folder, threads=1)
     evaluate(plan, plan.run_folder, threads=1)
     shutil.rmtree(folder / "cache")
     return plan.run_folder.rename(folder / "run"), sequence_folder(

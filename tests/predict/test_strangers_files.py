@@ -42,7 +42,7 @@ def trained(folder, steps=None, **dataset):
             "ops": {"device": "cpu"},
         }
     )
-    (plan.run_folder / "training.json").write_text(json.dumps(train(plan, plan.run_folder, threads=1)))
+    train(plan, plan.run_folder, threads=1)
     (plan.run_folder / "metrics.json").write_text(json.dumps(evaluate(plan, plan.run_folder, threads=1)))
     return plan.run_folder
 
@@ -226,7 +226,7 @@ def test_a_map_of_many_sweeps_is_labelled_piece_by_piece(labellers):
 
 def test_kittis_object_frames_find_their_camera_and_can_do_without(shared_data, tmp_path, folder, caplog):
     plan = built(folder)
-    (plan.run_folder / "training.json").write_text(json.dumps(train(plan, plan.run_folder, threads=1)))
+    train(plan, plan.run_folder, threads=1)
     shutil.copytree(shared_data / "kitti_object", tmp_path / "in", copy_function=shutil.copyfile)
     predict(plan.run_folder, tmp_path / "in", "--out", tmp_path / "out")
     assert "no camera image" not in caplog.text

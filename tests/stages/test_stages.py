@@ -1,14 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import xarray
 from scipy.spatial.distance import cdist
 
+from feast.models.pcm.settings import PcmSettings
 from preprocess.cache.keys import content_digest
 from preprocess.cache.reader import ShardReader
 from preprocess.geometry.spatial_order import literal_spatial_order
-from preprocess.stages.catalogue import STAGES
-from preprocess.stages.export import export_frame
-from tests.tiny import IMAGE_SIZE, P2, TR, built, plan_of, settings, street, write_frame
+from preprocess.stages.catalogue import STAGES, ConfiguredStage
+from preprocess.stages.sampling import SAMPLING, SamplingSettings
+from tests.tiny import IMAGE_SIZE, P2, TR, built, street, write_frame
 
 # When one of these digests changes, raise that stage's version too: users' caches are keyed on it.
 PINNED = {
@@ -23,13 +26,10 @@ PINNED = {
 
 
 def with_every_stage(folder):
-    built(folder)
-    plan = plan_of(
-        settings(folder)
-        | {"preset": "semantickitti-pcm-tiny", "model": {"points": 200}, "serialize": {"starts": 2}}
-    )
+    plan = built(folder)
+    shape = PcmSettings().pyramid_shape("scenes")
     for task in plan.tasks("sampling"):
-        task.run()
+        replace(task, configured=ConfiguredStage(SAMPLING, SamplingSettings(points=200, shape=shape))).run()
     return plan
 
 
@@ -61,7 +61,7 @@ def exported(folder):
     points, ids = street(5)
     points[[3, 50, 51]] = [[np.nan, 1, 1, 0], [0, 0, 0, 0.5], [np.inf, 1, 1, 0]]
     write_frame(folder / "raw", "08/000000", points, ids)
-    return points, ids, export_frame(with_every_stage(folder).store.frame("08/000000"), STAGES)
+    return points, ids, with_every_stage(folder)["08/000000"]
 
 
 def test_export_is_in_file_order_with_masked_points_in_place(exported):
@@ -76,7 +76,7 @@ def test_export_is_in_file_order_with_masked_points_in_place(exported):
 
 
 def test_convolution_tables_are_exported_without_the_neighbors_stage(folder):
-    arrays = export_frame(built(folder).store.frame("08/000000"), ["ingest", "voxelize"])
+    arrays = built(folder, model={"camera": False})["08/000000"]
     np.testing.assert_array_equal(arrays["adjacent_2"][:, 13], np.arange(len(arrays["cells_2"])))
 
 

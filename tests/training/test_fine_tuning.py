@@ -1,14 +1,12 @@
-import json
 from pathlib import Path
 
 import pytest
 import torch
-from feast.models.catalogue import build_network
 
 from feast.config.runs import read_run_config
 from feast.models.weights import read_weights
 from feast.training.fine_tuning import start_from
-from feast.training.trainer import blueprint_of, train
+from feast.training.trainer import train
 from preprocess.errors import InputError
 from tests.datasets.writers.folder import write_folder
 from tests.tiny import built, new_model, plan_of, settings
@@ -17,14 +15,13 @@ from tests.tiny import built, new_model, plan_of, settings
 @pytest.fixture
 def finished(folder):
     plan = built(folder)
-    summary = train(plan, plan.run_folder, threads=1)
-    (plan.run_folder / "training.json").write_text(json.dumps(summary))
+    train(plan, plan.run_folder, threads=1)
     return plan
 
 
 def test_a_run_starts_from_anothers_weights_under_a_key_of_its_own(folder, finished):
     plan = plan_of(settings(folder, train={"init_from": str(finished.run_folder)}))
-    _, weights = read_weights(finished.run_folder / "model.safetensors")
+    weights = read_weights(finished.run_folder / "model.safetensors", False).weights
     torch.testing.assert_close(dict(new_model(plan).state_dict()), weights, atol=0, rtol=0)
     assert plan.run_key != finished.run_key
 
@@ -33,10 +30,12 @@ def test_a_run_starts_from_anothers_weights_under_a_key_of_its_own(folder, finis
 def test_other_classes_get_a_new_head_and_keep_the_rest(finished, classes):
     path, blueprint = (
         finished.run_folder / "model.safetensors",
-        blueprint_of(finished).model_copy(update={"classes": classes}),
+        read_weights(finished.run_folder / "model.safetensors", False).blueprint.model_copy(
+            update={"classes": classes}
+        ),
     )
-    model, (_, weights) = build_network(blueprint), read_weights(path)
-    start_from(path, model, blueprint)
+    model, weights = blueprint.network(), read_weights(path, False).weights
+    start_from(read_weights(path, False), model, blueprint)
     changed = {name for name, value in model.state_dict().items() if not torch.equal(value, weights[name])}
     assert changed == {"classify.weight", "classify.bias"}
 
@@ -45,7 +44,7 @@ def test_a_mistyped_path_or_another_shape_is_an_error(folder, finished):
     with pytest.raises(InputError, match="is not a finished run"):
         plan_of(settings(folder, train={"init_from": str(folder / "reslts")}))
     start = {"init_from": str(finished.run_folder)}
-    with pytest.raises(InputError, match=r"has model\.size: small.*Remove model\.size"):
+    with pytest.raises(InputError, match=r"has model\.size: small.*Set model\.size"):
         plan_of(settings(folder, train=start, model={"size": "base"}))
     with pytest.raises(InputError, match="Choose a preset of the same model"):
         plan_of({"preset": "folder-pcm", "train": start})
@@ -58,13 +57,16 @@ def test_the_docs_snippet_takes_the_shape_voxels_and_input_layers_of_a_stored_ru
     plan, before = plan_of(written | {"cache": {"root": tmp_path / "cache"}}), read_run_config(run)
     assert (plan.config.voxelize, plan.config.model.size) == (before.voxelize, "small")
     assert plan.fingerprint.features["intensity"].mean == pytest.approx(0.498, abs=0.001)  # from 0-255
-    own, (_, weights) = new_model(plan).state_dict(), read_weights(run / "model.safetensors")
+    own, weights = new_model(plan).state_dict(), read_weights(run / "model.safetensors", False).weights
     changed = {name for name, value in own.items() if not torch.equal(value, weights[name])}
     assert changed == {"classify.weight", "classify.bias"}
 
 
 def test_a_run_with_a_camera_starts_one_without(folder, finished):
     plan = plan_of(settings(folder, train={"init_from": str(finished.run_folder)}, model={"camera": False}))
-    own, (_, weights) = new_model(plan).state_dict(), read_weights(finished.run_folder / "model.safetensors")
+    own, weights = (
+        new_model(plan).state_dict(),
+        read_weights(finished.run_folder / "model.safetensors", False).weights,
+    )
     changed = [name for name, value in own.items() if not torch.equal(value, weights[name])]
     assert len(changed) == 1 and changed[0].startswith("to_points.")

@@ -7,10 +7,16 @@ from hypothesis import strategies as st
 from torch.nn import functional
 from torchvision.ops import sigmoid_focal_loss
 
+from feast.config.load import resolve_configs
 from feast.config.training import LossSettings
 from feast.models.base import Prediction
-from feast.models.feast.fusion import Cosines
-from feast.training.losses import objective
+from feast.training import losses
+
+
+def objective(prediction, classes, settings):
+    names = {number: f"class {number}" for number in range(prediction.logits.shape[1])}
+    written = {"preset": "folder-feast", "dataset": {"classes": names}, "loss": settings.model_dump()}
+    return losses.objective(prediction, classes, resolve_configs(written)[0])
 
 
 def lovasz_by_definition(probabilities, classes):
@@ -51,7 +57,9 @@ def test_the_objective_is_the_weighted_sum():
         orthogonal_squared=4,
     )
     loss = objective(
-        Prediction(logits, Cosines(torch.tensor([-0.5]), torch.tensor([0.1]))), classes, weights
+        Prediction(logits, {"cosine_range": torch.tensor([-0.5]), "cosine_points": torch.tensor([0.1])}),
+        classes,
+        weights,
     )["loss"]
     entropy = functional.cross_entropy(logits, classes, torch.tensor([1.0, 5, 2]), ignore_index=-1)
     assert loss.item() == pytest.approx(2 * entropy.item() + 3 * (0.5 + 4 * 0.25) + 7 * (0.1 + 4 * 0.01))
@@ -59,7 +67,7 @@ def test_the_objective_is_the_weighted_sum():
 
 def test_a_frame_without_labels_gives_zero_and_not_nan():
     logits = torch.randn(5, 3, requires_grad=True)
-    loss = objective(Prediction(logits, None), torch.full((5,), -1), LossSettings())["loss"]
+    loss = objective(Prediction(logits), torch.full((5,), -1), LossSettings())["loss"]
     loss.backward()
     assert loss == 0 and not logits.grad.any()
 

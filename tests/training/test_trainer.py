@@ -1,4 +1,3 @@
-import json
 import shutil
 from itertools import islice
 
@@ -59,7 +58,7 @@ def test_a_new_norm_forgets_its_start_and_a_fine_tuned_one_keeps_its_statistics(
     first = built(folder, model={"camera": False})
     _, after, read = first_step_of(first, "embed.1")
     torch.testing.assert_close(after, read)
-    (first.run_folder / "training.json").write_text(json.dumps(train(first, first.run_folder, threads=1)))
+    train(first, first.run_folder, threads=1)
     second = built(folder, model={"camera": False}, train={"init_from": str(first.run_folder), "seed": 1})
     before, after, read = first_step_of(second, "embed.1")
     assert before.any()
@@ -90,7 +89,11 @@ def test_each_norm_comes_to_its_own_momentum_unless_the_run_is_too_short_for_it(
 
 
 def test_max_steps_cuts_the_last_epoch_short(folder):
-    plan = built(folder, model={"camera": False}, train={"epochs": 9, "max_steps": 7, "validate_every": 9})
+    plan = built(
+        folder,
+        model={"camera": False},
+        train={"epochs": 9, "max_steps": 7, "validate_every": 9, "keep": "last"},
+    )
     summary = train(plan, plan.run_folder, threads=1)
     assert summary["steps"] == 7 and ["miou" in record for record in summary["epochs"]] == [False, True]
     curves = EventAccumulator(str(plan.run_folder / "tensorboard")).Reload()
@@ -105,12 +108,13 @@ def test_training_learns_from_the_cache_alone_and_keeps_the_best_epoch(folder):
     shutil.rmtree(folder / "raw")
     summary = train(plan, plan.run_folder, threads=1)
     validated = {record["epoch"]: record for record in summary["epochs"] if "miou" in record}
-    assert list(validated) == [3, 6, 8] and validated[8]["oa"] > 0.9
+    assert list(validated) == [1, 2, 3, 4, 5, 6, 7, 8] and validated[8]["oa"] > 0.9
     assert validated[summary["kept_epoch"]]["miou"] == max(record["miou"] for record in validated.values())
     kept, best = plan.run_folder / "model.safetensors", checkpoint_path(plan.run_folder, "best")
     torch.testing.assert_close(load_model(kept).state_dict(), load_model(best).state_dict(), atol=0, rtol=0)
     curves = EventAccumulator(str(plan.run_folder / "tensorboard")).Reload()
-    assert [event.step for event in curves.Scalars("val/miou")] == [15, 30, 40]
+    assert [event.step for event in curves.Scalars("val/miou")] == list(range(5, 45, 5))
+    assert curves.Scalars("val_iou/road")[-1].value == pytest.approx(validated[8]["per_class"]["road"])
 
 
 @pytest.mark.parametrize("optimiser", ["adamw", "muon"])
@@ -139,9 +143,7 @@ def test_accumulation_averages_the_gradients(folder, monkeypatch):
     running = trainer_of(plan, threads=1)
     batches, model = list(islice(running.batches(), 3)), new_model(plan)
     losses = [
-        objective(model(one, running.runtime.execution), one.classes, plan.config.loss)
-        for drawn in batches
-        for one in drawn.passes
+        objective(model(one), one.classes, plan.config) for drawn in batches for one in drawn.microbatches
     ]
     (sum(terms["loss"] for terms in losses) / 3).backward()
     monkeypatch.setattr(running.optimiser, "zero_grad", lambda: None)
@@ -217,9 +219,11 @@ def test_blocks_get_ptv3s_rate(dataset, rate):
 
 def test_a_batch_is_split_by_its_voxels_and_each_frame_is_taken_once(folder):
     (drawn,) = trainer_of(built(folder, train={"batch_size": 5, "voxel_budget": 2500}), threads=1).batches()
-    assert sorted(name for one in drawn.passes for name in one.frame_ids) == built(folder).splits["train"]
-    assert 1 < len(drawn.passes) < 5
-    assert all(sum(one.levels[0].sizes) <= 2500 or len(one.sizes) == 1 for one in drawn.passes)
+    assert (
+        sorted(name for one in drawn.microbatches for name in one.frame_ids) == built(folder).splits["train"]
+    )
+    assert 1 < len(drawn.microbatches) < 5
+    assert all(sum(one.levels[0].sizes) <= 2500 or len(one.sizes) == 1 for one in drawn.microbatches)
 
 
 def test_running_out_of_memory_names_the_setting(folder):

@@ -110,7 +110,7 @@ def test_ablate_finishes_what_is_missing_and_always_prints(folder):
     (study,) = plan_studies(written)
     for plan in study.plans:  # in this process, which spares 23 starts of PyTorch
         build_stages(plan)
-        (plan.run_folder / "training.json").write_text(json.dumps(train(plan, plan.run_folder, threads=1)))
+        train(plan, plan.run_folder, threads=1)
         if plan is not study.plans[-1]:
             (plan.run_folder / "metrics.json").write_text(
                 json.dumps(evaluate(plan, plan.run_folder, threads=1))
