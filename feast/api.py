@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import chdir
+from contextlib import chdir, nullcontext
 from pathlib import Path
 from typing import Any
 
 from feast.config.load import resolve_configs, varied
-from feast.config.presets import merged, preset_names, preset_values
-from feast.config.runs import admit_code
+from feast.config.presets import merged
+from feast.config.runs import trusting
 from feast.data.cache import Cache
 from feast.pipeline.claims import last_working_folder, record_claim
 from feast.pipeline.plan import Plan, make_plan
 from feast.pipeline.steps import plan_steps
 from feast.pipeline.written import written_config
 from preprocess.errors import InputError
+from preprocess.extensions import references
 from preprocess.settings import Settings
 
 Folder = str | os.PathLike[str]
@@ -30,13 +31,10 @@ def open_cache(folder: Folder = ".", *, trust_code: bool = False, **settings: An
         raise InputError(
             f"{folder} has no config.yaml, and is no cache that one made. Name a working folder."
         )
-    is_own = working.resolve() == Path.cwd()
-    with chdir(working):
-        written = written_config()
-        if not (is_own or trust_code):
-            presets = [preset_values(name) for name in preset_names()]
-            admit_code([written, presets], working, trust=False)
-        return _planned(merged(written, _as_values(settings)))
+    own = _as_values(settings)
+    guard = trusting(working, list(references(own)) or False)
+    with nullcontext() if trust_code or working.resolve() == Path.cwd() else guard, chdir(working):
+        return _planned(merged(written_config(), own))
 
 
 def build_cache(*, workers: int = 1, **settings: Any) -> Cache:

@@ -1,7 +1,10 @@
 """The user's own code, which a config names as `module:attribute`."""
 
+import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
@@ -10,10 +13,13 @@ from typing import Any, TypeVar
 from pydantic import BeforeValidator, model_validator
 from pydantic.alias_generators import to_snake
 
+from preprocess.errors import InputError
 from preprocess.settings import Settings
 
 Section = TypeVar("Section", bound=Settings)
 
+_REFERENCE = re.compile(r"[^\W\d]\w*(\.\w+)*:\w+")
+_guard: ContextVar[tuple[Collection[str], Callable[[str], str]] | None] = ContextVar("guard", default=None)
 code_folders: set[Path] = set()  # where the user's modules lie without being installed
 
 
@@ -36,22 +42,34 @@ def is_reference(name: object) -> bool:
 
 
 def references(values: object) -> Iterator[str]:
-    """All code that validating these config values could import."""
-    if isinstance(values, Mapping):
-        if is_reference(values.get("name")):
-            yield values["name"]
-        values = list(values.values())
-    if isinstance(values, list | tuple):
+    """Each text of the form `module:attribute` among these config values."""
+    if isinstance(values, str) and _REFERENCE.fullmatch(values):
+        yield values
+    elif isinstance(values, Mapping):
+        yield from references(list(values.values()))
+    elif isinstance(values, list | tuple):
         for value in values:
             yield from references(value)
+
+
+@contextmanager
+def only_importing(trusted: Collection[str], refusal: Callable[[str], str]) -> Iterator[None]:
+    """For values from a stranger. Any other reference is an error, which `refusal` words."""
+    token = _guard.set((trusted, refusal))
+    try:
+        yield
+    finally:
+        _guard.reset(token)
 
 
 def load_reference(reference: str) -> Any:
     """The working folder comes last on the import path, so that no file there hides a library."""
     module_name, _, attribute = reference.partition(":")
-    if not all(part.isidentifier() for part in (*module_name.split("."), attribute)):
+    if not _REFERENCE.fullmatch(reference):
         raise ValueError(f"{reference!r} is not of the form my_module:MyClass, without a folder or .py")
     if module_name.partition(".")[0] != "feast":
+        if (guard := _guard.get()) and reference not in guard[0]:
+            raise InputError(guard[1](reference))
         code_folders.add(Path.cwd())
         sys.path += {str(Path.cwd())} - set(sys.path)
     try:

@@ -1,32 +1,33 @@
 """Opening a run's folder. It may be a stranger's, so no code that it names is imported unasked."""
 
 from collections.abc import Collection
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from feast.config.schema import Config
 from feast.config.validation import read_yaml, validate
 from preprocess.errors import InputError
-from preprocess.extensions import references, use_code_in
+from preprocess.extensions import only_importing, use_code_in
 
 # True: all that a run names, from its own copy. Otherwise, the names that the user's own config holds too.
 Trust = bool | Collection[str]
 CODE = "code"  # the folder in which a run keeps the user's modules
 
 
-def admit_code(values: object, run: Path, trust: Trust) -> None:
-    """Call this before validating any values that came with a run."""
-    named = list(dict.fromkeys(references(values)))
+def trusting(folder: Path, trust: Trust) -> AbstractContextManager[None]:
+    """Validate within this any values that came from the folder."""
     if trust is True:
-        if named and (run / CODE).is_dir():
-            use_code_in(run / CODE)
-    elif unknown := [name for name in named if name not in (trust or ())]:
-        remedy = (
-            f"Read it first (a run keeps a copy in {CODE}/). If you trust it, give --trust-code, or in "
-            "Python trust_code=True."
-            if trust is False
-            else "If you trust it, put it in your working folder and name it in your own config too."
-        )
-        raise InputError(f"{run} needs code that is not feast-mamba's: {', '.join(unknown)}. {remedy}")
+        if (folder / CODE).is_dir():
+            use_code_in(folder / CODE)
+        return nullcontext()
+    remedy = "name it in your own config too" if trust is not False else "give --trust-code (trust_code=True)"
+    return only_importing(
+        trust or (),
+        lambda name: (
+            f"{folder} needs code that is not feast-mamba's: {name}. "
+            f"Read it first; a run keeps a copy in {CODE}/. If you trust it, {remedy}."
+        ),
+    )
 
 
 def read_run_config(run: Path, trust: Trust = False) -> Config:
@@ -35,8 +36,8 @@ def read_run_config(run: Path, trust: Trust = False) -> Config:
         raise InputError(f"{run} is not a run: it has no config.yaml. Name a folder such as results/latest.")
     values = read_yaml(run / "config.yaml")
     values = values | {"loss": {}, "augment": values.get("augment", {}) | {"transforms": ()}}
-    admit_code(values, run, trust)
-    return validate(values)
+    with trusting(run, trust):
+        return validate(values)
 
 
 def checkpoint_path(run: Path, which: str) -> Path:

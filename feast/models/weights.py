@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from feast.config.runs import Trust, admit_code
+from feast.config.runs import Trust, trusting
 from feast.models.base import Blueprint
 from preprocess.errors import InputError
 from preprocess.files import whole_file
@@ -69,8 +69,8 @@ def read_weights(path: Path, trust_code: Trust) -> WeightsFile:
     if (version := notes["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, from a later release. Upgrade feast-mamba.")
     run = path.parent.parent if path.parent.name == "checkpoints" else path.parent
-    admit_code(notes["blueprint"], run, trust_code)
-    blueprint = Blueprint.model_validate(notes["blueprint"] | {"image_weights": None})
+    with trusting(run, trust_code):
+        blueprint = Blueprint.model_validate(notes["blueprint"] | {"image_weights": None})
 
     def migrated(name: str) -> str:
         if not name.startswith(OPTIMISER):

@@ -189,9 +189,6 @@ def _files(
     listed = files.tree.file(root, CLASS_LIST)
     names = read_class_list(listed).names if listed else {}
     own = labeller.dataset.class_map
-    names = {
-        number: name for number, name in names.items() if number not in own.ignored_ids or name in own.ids
-    }
 
     def label(frame_id: str) -> Labels:
         path, nothing = files.clouds[frame_id], np.empty(0, np.int16)

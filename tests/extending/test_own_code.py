@@ -3,6 +3,7 @@
 import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,6 +131,25 @@ def test_the_weights_file_cannot_name_code_that_the_config_does_not(work, writte
     for opening in (lambda: feast.Labeller(ours), lambda: feast.load_model(ours / "model.safetensors")):
         with pytest.raises(feast.InputError, match="needs code that is not feast-mamba's: mine:Line"):
             opening()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"model": "mine:Line"},
+        {"model": {"name": "feast", "backbone": "mine:Line"}},
+        {"stages": ["mine:Line"]},
+        {"dataset": {"name": "mine:Line"}},
+    ],
+)
+def test_no_way_of_naming_code_passes_unasked(work, written, change):
+    stored = shutil.copytree(Path(__file__).parents[1] / "stored/format-1/run", work / "run")
+    (stored / "config.yaml").write_text(
+        yaml.safe_dump(yaml.safe_load((stored / "config.yaml").read_text()) | change)
+    )
+    with pytest.raises(feast.InputError, match="--trust-code"):
+        feast.Labeller(stored)
+    assert not (work / "imported").exists()
 
 
 def test_a_run_with_only_a_transform_of_its_own_needs_no_trust(work, written):

@@ -104,7 +104,10 @@ def test_a_folder_run_on_its_own_held_out_clouds(tmp_path):
         "model": {"size": "small"},
         "train": {"epochs": 1},
     }
-    summary = feast.train(build(written), tmp_path / "run", threads=1)
+    plan = build(written)
+    summary = feast.train(plan, tmp_path / "run", threads=1)
     copy = shutil.copytree(tmp_path / "raw", tmp_path / "copy")
-    scores = [feast.evaluate(tmp_path / "run", root)["oa"] for root in (None, copy)]
+    scores = [
+        feast.evaluate(tmp_path / "run", root, frames=plan.splits["val"])["oa"] for root in (None, copy)
+    ]
     assert scores == pytest.approx([summary["epochs"][-1]["oa"]] * 2, abs=0.002)
