@@ -56,7 +56,7 @@ def test_cached_indices_equal_rebuilt_ones(folder, view):
 
 def test_views_are_cached_for_training_frames_only_and_more_views_keep_the_first(folder):
     two, three = (built(folder, augment={"views": count}) for count in (2, 3))
-    assert [shard.views for shard in three.shards] == [3, 3, 1]
+    assert [shard.views["voxelize"] for shard in three.shards] == [3, 3, 1]
     assert set(two.stage_paths("neighbors")) < set(three.stage_paths("neighbors"))
     assert two.stage_paths("correspondences") == three.stage_paths("correspondences")
 

@@ -30,7 +30,7 @@ def test_at_a_level_rate_going_on_equals_one_longer_run(folder, optimiser):
 
 def test_the_earlier_best_epoch_is_kept_if_no_later_one_beats_it(folder):
     _, best = trained(folder, "short", epochs=3, lr=0.01)
-    summary, kept = trained(folder, "more", epochs=4, lr=1, resume_from=str(folder / "short"), **LEVEL_RATE)
+    summary, kept = trained(folder, "more", epochs=4, lr=0.2, resume_from=str(folder / "short"), **LEVEL_RATE)
     assert summary["kept_epoch"] <= 3 and len(summary["epochs"]) == 4
     torch.testing.assert_close(kept, best, atol=0, rtol=0)
 
