@@ -151,8 +151,9 @@ class TrainSettings(Settings):
     """Passes over the training split."""
     max_steps: PositiveInt | None = None
     """End after so many optimiser steps, if that is sooner; the learning rate's schedule shrinks to fit."""
-    optimiser: Literal["adamw", "muon"] = "adamw"
-    """`adamw` is the papers'. `muon` orthogonalises the hidden matrices' steps; short runs learn more."""
+    optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
+    """`adamw` is the papers'. `muon` orthogonalises the hidden matrices' steps; short runs learn more.
+    `sgd` has a Nesterov momentum of 0.9."""
     lr: PositiveFloat = 0.002
     """The peak learning rate. It falls along a cosine, unless `lr_drops` is set."""
     first_lr_share: Fraction = 0.1

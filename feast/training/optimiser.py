@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import nn
@@ -15,7 +16,7 @@ _NARROWEST_HIDDEN = 16
 
 def make_optimiser(
     network: nn.Module, group_of: Callable[[str], ParameterGroup], settings: TrainSettings
-) -> torch.optim.AdamW:
+) -> torch.optim.Optimizer:
     scales = {"image_encoder": settings.image_lr_scale, "blocks": settings.block_lr_scale}
     groups: dict[tuple[float, float, bool], list[tuple[str, nn.Parameter]]] = {}
     for name, parameter in network.named_parameters():
@@ -26,13 +27,22 @@ def make_optimiser(
             settings.optimiser == "muon" and decays and _is_hidden_matrix(group_of(name), parameter),
         )
         groups.setdefault(kind, []).append((name, parameter))
-    return (Muon if settings.optimiser == "muon" else torch.optim.AdamW)(
+    return {"adamw": torch.optim.AdamW, "muon": Muon, "sgd": _nesterov}[settings.optimiser](
         [
             {"params": members, "lr_scale": scale, "weight_decay": decay, "orthogonal": orthogonal}
             for (scale, decay, orthogonal), members in groups.items()
         ],
         fused=True,
     )
+
+
+def _nesterov(groups: list[dict[str, Any]], fused: bool) -> torch.optim.SGD:
+    optimiser = torch.optim.SGD(groups, momentum=0.9, nesterov=True, fused=fused)
+    # The fused step makes these only in its first call, which fails a layer that has its first gradient later.
+    for group in optimiser.param_groups:
+        for parameter in group["params"]:
+            optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+    return optimiser
 
 
 def _is_hidden_matrix(group: ParameterGroup, parameter: nn.Parameter) -> bool:

@@ -60,7 +60,7 @@ def share_gradients(model: nn.Module, means: dict[str, Tensor], ranks: Ranks) ->
 
 def apply_gradients(
     model: nn.Module,
-    optimiser: torch.optim.AdamW,
+    optimiser: torch.optim.Optimizer,
     clip_norm: float,
     taken: list[str],
     means: dict[str, Tensor],
