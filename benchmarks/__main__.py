@@ -17,6 +17,7 @@ BENCHMARKS = [
     "scan",
     "sparse_conv",
     "forward",
+    "baselines",
     "predict",
     "scale",
 ]
