@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from feast.data.batch import Level
 from feast.models.ptv3.attention import PatchAttention, Patches
+from feast.models.ptv3.linear import linear_layer
 from feast.nn.octants import WideConv
 from feast.nn.single_row import batch_normed
 from feast.ops.sparse_conv import submanifold_conv
@@ -38,7 +39,7 @@ class Pooling(nn.Module):
 
     def __init__(self, in_width: int, out_width: int) -> None:
         super().__init__()
-        self.linear, self.activate = nn.Linear(in_width, out_width), NormGelu(out_width)
+        self.linear, self.activate = linear_layer(in_width, out_width), NormGelu(out_width)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
         children = self.linear(rows)
@@ -55,7 +56,7 @@ class PositionEncoding(nn.Module):
         bound = 1 / math.sqrt(27 * width)
         self.weight = nn.Parameter(torch.empty(27, width, width).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(width).uniform_(-bound, bound))
-        self.linear, self.norm = nn.Linear(width, width), nn.LayerNorm(width)
+        self.linear, self.norm = linear_layer(width, width), nn.LayerNorm(width)
 
     def forward(self, rows: Tensor, level: Level) -> Tensor:
         return self.norm(self.linear(submanifold_conv(rows, self.weight, level.neighbours) + self.bias))
@@ -68,7 +69,7 @@ class Block(nn.Module):
         self.position = PositionEncoding(width)
         self.attention_norm, self.attention = nn.LayerNorm(width), PatchAttention(width)
         self.mlp = nn.Sequential(
-            nn.LayerNorm(width), nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width)
+            nn.LayerNorm(width), linear_layer(width, hidden), nn.GELU(), linear_layer(hidden, width)
         )
 
     def forward(self, rows: Tensor, convolved: Tensor, level: Level, patches: Patches) -> Tensor:
