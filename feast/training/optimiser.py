@@ -27,7 +27,8 @@ def make_optimiser(
             settings.optimiser == "muon" and decays and _is_hidden_matrix(group_of(name), parameter),
         )
         groups.setdefault(kind, []).append((name, parameter))
-    return {"adamw": torch.optim.AdamW, "muon": Muon, "sgd": _nesterov}[settings.optimiser](
+    makers: dict[str, Callable[..., torch.optim.Optimizer]] = {"muon": Muon, "sgd": _nesterov}
+    return makers.get(settings.optimiser, torch.optim.AdamW)(
         [
             {"params": members, "lr_scale": scale, "weight_decay": decay, "orthogonal": orthogonal}
             for (scale, decay, orthogonal), members in groups.items()
@@ -38,7 +39,7 @@ def make_optimiser(
 
 def _nesterov(groups: list[dict[str, Any]], fused: bool) -> torch.optim.SGD:
     optimiser = torch.optim.SGD(groups, momentum=0.9, nesterov=True, fused=fused)
-    # The fused step makes these only in its first call, which fails a layer that has its first gradient later.
+    # The fused step makes these only in its first call, and then fails on a layer whose gradient comes later.
     for group in optimiser.param_groups:
         for parameter in group["params"]:
             optimiser.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
