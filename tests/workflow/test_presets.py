@@ -80,7 +80,7 @@ def check_run(written):
     return plan
 
 
-@pytest.mark.parametrize("preset", [name for name in preset_names() if name != "demo"])
+@pytest.mark.parametrize("preset", [name for name in preset_names() if not name.startswith("demo")])
 def test_on_written_files(preset, shared_folder):
     dataset = preset.partition("-")[0]
     if not (root := shared_folder / dataset).exists():
@@ -89,8 +89,9 @@ def test_on_written_files(preset, shared_folder):
     check_run(quick(preset, shared_folder, root, range_images={"height": 16, "width": 64}))
 
 
-def test_the_demo(tmp_path):
-    check_run(quick("demo", tmp_path, None, dataset={"splits": {"train": ["00"], "val": ["90/000000"]}}))
+@pytest.mark.parametrize("preset", [name for name in preset_names() if name.startswith("demo")])
+def test_the_demo(preset, tmp_path):
+    check_run(quick(preset, tmp_path, None, dataset={"splits": {"train": ["00"], "val": ["90/000000"]}}))
 
 
 @pytest.mark.parametrize("preset", [name for name in preset_names() if name.partition("-")[0] in REAL])

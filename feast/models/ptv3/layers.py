@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from feast.data.batch import Level
 from feast.models.ptv3.attention import PatchAttention, Patches
-from feast.models.ptv3.linear import linear_layer
+from feast.models.ptv3.linear import LinearGelu, linear_layer
 from feast.nn.octants import WideConv
 from feast.nn.single_row import batch_normed
 from feast.ops.sparse_conv import submanifold_conv
@@ -68,12 +68,10 @@ class Block(nn.Module):
         self.drop_path, hidden = drop_path, _MLP_EXPANSION * width
         self.position = PositionEncoding(width)
         self.attention_norm, self.attention = nn.LayerNorm(width), PatchAttention(width)
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width), linear_layer(width, hidden), nn.GELU(), linear_layer(hidden, width)
-        )
+        self.mlp = nn.Sequential(nn.LayerNorm(width), LinearGelu(width, hidden), linear_layer(hidden, width))
 
     def forward(self, rows: Tensor, convolved: Tensor, level: Level, patches: Patches) -> Tensor:
-        """`convolved` is what the position encoding reads. It is `rows` in all but a decoder's first block."""
+        """The position encoding reads `convolved`, which is `rows` in all but a decoder's first block."""
         rows = rows + self.position(convolved, level)
         rows = rows + self._dropped(self.attention(self.attention_norm(rows), patches))
         return rows + self._dropped(self.mlp(rows))

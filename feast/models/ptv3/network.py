@@ -1,4 +1,4 @@
-"""Point Transformer V3: attention within patches of space-filling curves, in a U-Net over the voxel levels."""
+"""Point Transformer V3: attention within patches of space-filling curves, in a U-Net over voxel levels."""
 
 from collections.abc import Sequence
 from itertools import accumulate, cycle, pairwise
