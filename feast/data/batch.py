@@ -31,9 +31,13 @@ class Level:
     def __len__(self) -> int:
         return len(self.cells)
 
-    @cached_property
+    @property
     def neighbours(self) -> NeighbourTable:
         """Shared by the level's convolutions, since it keeps what they derive from `adjacent`."""
+        return NeighbourTable(self.adjacent) if torch.compiler.is_compiling() else self._neighbours
+
+    @cached_property  # which holds a lock that `torch.compile` cannot trace
+    def _neighbours(self) -> NeighbourTable:
         return NeighbourTable(self.adjacent)
 
 

@@ -96,7 +96,9 @@ class Blueprint(Settings):
         )
 
     def network(self) -> "nn.Module":
-        return self.model.network(self)
+        from feast.nn import swap_layers
+
+        return swap_layers(self.model.network(self))
 
 
 def model_of(config: Config) -> Model:

@@ -15,7 +15,7 @@ from feast.models.base import Blueprint
 from preprocess.errors import InputError
 from preprocess.files import whole_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OPTIMISER = "optimiser/"  # a checkpoint names the optimiser's state optimiser/<parameter>/<kind>
 
 

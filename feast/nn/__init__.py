@@ -3,7 +3,8 @@
 from feast.nn.layers import SparseConv, SparseResidual, dense
 from feast.nn.mamba import BidirectionalMamba, MambaBlock
 from feast.nn.recomputation import recomputable
-from feast.ops.layers.rows import gather_rows, max_rows, mean_rows
+from feast.nn.swapping import swap_layers
+from feast.ops.layers import gather_rows, max_rows, mean_rows
 
 __all__ = [
     "BidirectionalMamba",
@@ -15,4 +16,5 @@ __all__ = [
     "max_rows",
     "mean_rows",
     "recomputable",
+    "swap_layers",
 ]

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 import torch
 from timm.layers import DropPath
 from torch import Tensor, nn
+from torch.nn import functional
 
 from feast.data.batch import Level
-from feast.nn.layers import RowRmsNorm
 from feast.nn.ordering import ScanOrder, scan_order
-from feast.ops.layers.gate import gated
-from feast.ops.layers.linear import linear
+from feast.ops.layers import linear
 from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
 
 _EXPANSION, _CONV_TAPS = 2, 4
@@ -55,14 +54,9 @@ class BidirectionalMamba(nn.Module):
     def forward(self, rows: Tensor, order: ScanOrder) -> Tensor:
         # Two products: each half is contiguous, and without gradients one is gone before the other comes.
         to_values, to_gate = self.in_proj.weight.chunk(2)
-        scanned = bidirectional_scan(
-            linear(rows, to_values),
-            order.rows,
-            order.offsets,
-            self.ahead.weights(),
-            self.behind.weights(),
-        )
-        return linear(gated(scanned, linear(rows, to_gate)), self.out_proj.weight / order.visits)
+        directions = self.ahead.weights(), self.behind.weights()
+        scanned = bidirectional_scan(linear(rows, to_values), order.rows, order.offsets, *directions)
+        return linear(scanned * functional.silu(linear(rows, to_gate)), self.out_proj.weight / order.visits)
 
 
 class MambaBlock(nn.Module):
@@ -72,8 +66,9 @@ class MambaBlock(nn.Module):
         self, width: int, orders: Sequence[str] = ("z",), state: int = 16, drop_path: float = 0.0
     ) -> None:
         super().__init__()
-        self.orders, self.norm = orders, RowRmsNorm(width)
+        self.orders, self.norm = orders, nn.RMSNorm(width, eps=1e-5)
         self.mixer, self.drop_path = BidirectionalMamba(width, state), DropPath(drop_path)
 
     def forward(self, rows: Tensor, level: Level) -> Tensor:
-        return rows + self.drop_path(self.mixer(self.norm(rows), scan_order(rows, level, self.orders)))
+        normed = self.norm(rows.to(self.norm.weight.dtype))  # in full precision under autocast
+        return rows + self.drop_path(self.mixer(normed, scan_order(rows, level, self.orders)))

@@ -9,11 +9,13 @@ from typing import Literal, get_args
 
 import torch
 
+from feast.ops import self_check
 from feast.ops.device import ON_THE_CPU
+from feast.ops.device import set_threads as set_threads
+from feast.ops.library import Backend
 from feast.ops.toolchain import toolchain_fault
 from preprocess.errors import InputError
 
-Backend = Literal["reference", "numba", "triton", "extensions"]
 Requested = Literal["auto"] | Backend
 
 _log = logging.getLogger(__name__)
@@ -32,6 +34,12 @@ def requested_backend() -> Requested:
     return _requested
 
 
+def backend_for(requested: Requested | None, rows: torch.Tensor) -> Backend:
+    """Every operator starts with this: it would take any name that it does not know for the reference."""
+    return choose_backend(requested or _requested, rows.device)
+
+
+@torch.compiler.assume_constant_result  # the self-check cannot be traced
 def choose_backend(requested: Requested, device: torch.device) -> Backend:
     """The back end asked for, or for "auto" a fast one that works on the device: never the reference."""
     if requested == "auto":
@@ -89,23 +97,16 @@ def _fault(backend: Backend, device: torch.device) -> str | None:
         device = torch.device("cuda", torch.cuda.current_device())
     key = backend, device
     if key not in _faults:
-        _faults[key] = None  # the check's own operators come through here
-        try:
-            _faults[key] = _find_fault(backend, device)
-        except BaseException:
-            del _faults[key]
-            raise
+        _faults[key] = _find_fault(backend, device)
         if _faults[key] and backend == "extensions" and find_spec("mamba_ssm"):
             _log.warning("mamba-ssm is installed, but is not used. %s", _faults[key])
     return _faults[key]
 
 
 def _find_fault(backend: Backend, device: torch.device) -> str | None:
-    from feast.ops.self_check import check_backend
-
     def check() -> None:
         with torch.cuda.device(device):  # a new thread starts on device 0
-            check_backend(backend, device)
+            self_check.check_backend(backend, device)
 
     if fault := installation_fault(backend):
         return fault
@@ -118,13 +119,3 @@ def _find_fault(backend: Backend, device: torch.device) -> str | None:
         f"Back end {backend!r} failed its self-check ({type(failure).__name__}: {failure}). "
         "Mend that, or set ops.backend: reference, which is plain PyTorch and many times slower."
     )
-
-
-def set_threads(count: int) -> None:
-    """Set the thread counts of PyTorch and Numba together."""
-    import numba
-
-    pool_size: int = vars(numba.config)["NUMBA_NUM_THREADS"]
-    # Numba first: starting its OpenMP pool resets PyTorch's count.
-    numba.set_num_threads(min(count, pool_size))
-    torch.set_num_threads(count)

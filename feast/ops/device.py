@@ -80,3 +80,13 @@ def _diagnosis(error: Exception) -> str:
             "driver; start a container with it (`docker run --gpus all`, `apptainer exec --nv`)."
         )
     return f"{pytorch} says: {said}. See in nvidia-smi whether the card is sound and free, or take another."
+
+
+def set_threads(count: int) -> None:
+    """Set the thread counts of PyTorch and Numba together."""
+    import numba
+
+    pool_size: int = vars(numba.config)["NUMBA_NUM_THREADS"]
+    # Numba first: starting its OpenMP pool resets PyTorch's count.
+    numba.set_num_threads(min(count, pool_size))
+    torch.set_num_threads(count)

@@ -1,11 +1,25 @@
 """The operators in plain PyTorch, for any device. The fast back ends must agree with these."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 SCAN_CHUNK = 512
+
+
+class ScanWeights(NamedTuple):
+    """One direction's parameters, for width E, step rank R and state size S."""
+
+    conv_weight: Tensor  # [E, 4]; the last tap is the point itself
+    conv_bias: Tensor  # [E]
+    x_proj: Tensor  # [R + 2S, E]
+    dt_proj: Tensor  # [E, R]
+    dt_bias: Tensor  # [E]
+    A: Tensor  # [E, S], that is -exp(A_log)
+    D: Tensor  # [E]
 
 
 def widened(values: Tensor) -> Tensor:
@@ -20,7 +34,7 @@ def selective_scan(
     dtype = u.dtype
     u, delta, A, B, C = map(widened, (u, delta, A, B, C))
     step = functional.softplus(delta + delta_bias)
-    continues = _positions(offsets, u.device) > 0
+    continues = _positions(offsets, u) > 0
     state = torch.zeros_like(A)
     outputs = []
     for chunk in zip(*(rows.split(SCAN_CHUNK) for rows in (u, step, B, C, continues)), strict=True):
@@ -47,7 +61,7 @@ def _scan_chunk(
 
 def causal_conv(x: Tensor, weight: Tensor, bias: Tensor, offsets: Tensor) -> Tensor:
     """Depthwise convolution of x [L, E] whose last tap is the row itself; no tap crosses an offset."""
-    positions = _positions(offsets, x.device)[:, None]
+    positions = _positions(offsets, x)[:, None]
     out = bias
     for lag, tap in enumerate(weight.flip(1).unbind(1)):
         earlier = functional.pad(x, (0, 0, lag, 0))[: len(x)]
@@ -55,11 +69,30 @@ def causal_conv(x: Tensor, weight: Tensor, bias: Tensor, offsets: Tensor) -> Ten
     return out
 
 
-def _positions(offsets: Tensor, device: torch.device) -> Tensor:
+def _positions(offsets: Tensor, rows: Tensor) -> Tensor:
     """Each row's index within its own sequence."""
-    starts = offsets[:-1].repeat_interleave(offsets.diff())
-    positions = torch.arange(len(starts)) - starts
-    return (positions.pin_memory() if device.type == "cuda" else positions).to(device, non_blocking=True)
+    places = torch.arange(len(rows))
+    positions = places - offsets[torch.searchsorted(offsets, places, right=True) - 1]
+    return (positions.pin_memory() if rows.is_cuda else positions).to(rows.device, non_blocking=True)
+
+
+def bidirectional_scan(x: Tensor, sequence: Tensor, offsets: Tensor, *both: Tensor) -> Tensor:
+    """`both` are the fields of ScanWeights, each with a first axis for the two directions."""
+    forward, backward = (ScanWeights(*(weight[direction] for weight in both)) for direction in range(2))
+    ahead = _direction(widened(x), sequence, offsets, forward)
+    behind = _direction(widened(x), sequence.flip(0), len(sequence) - offsets.flip(0), backward)
+    return (ahead + behind).to(x.dtype)
+
+
+def _direction(x: Tensor, sequence: Tensor, offsets: Tensor, weights: ScanWeights) -> Tensor:
+    rank, states = weights.dt_proj.shape[1], weights.A.shape[1]
+    u = functional.silu(
+        causal_conv(x.index_select(0, sequence), weights.conv_weight, weights.conv_bias, offsets)
+    )
+    low_rank_delta, B, C = (u @ weights.x_proj.T).split([rank, states, states], dim=1)
+    delta = low_rank_delta @ weights.dt_proj.T
+    y = selective_scan(u, delta, weights.A, B, C, weights.D, weights.dt_bias, offsets)
+    return torch.zeros_like(x).index_add(0, sequence, y.to(x.dtype))
 
 
 def submanifold_conv(features: Tensor, weight: Tensor, table: Tensor) -> Tensor:
@@ -76,3 +109,19 @@ def submanifold_conv(features: Tensor, weight: Tensor, table: Tensor) -> Tensor:
 
 def _apply_tap(rows: Tensor, sources: Tensor, tap: Tensor) -> Tensor:
     return rows.index_select(0, sources) @ tap.to(rows.dtype)
+
+
+def group_rows(rows: Tensor, groups: Tensor, shifts: Tensor) -> Tensor:
+    return _gathered(rows, groups) + shifts.unsqueeze(1)
+
+
+def group_spread(rows: Tensor, groups: Tensor, centres: Tensor) -> Tensor:
+    return (_gathered(rows, groups) - centres.unsqueeze(1)).square().mean(dim=1)
+
+
+def group_max(rows: Tensor, groups: Tensor) -> Tensor:
+    return _gathered(rows, groups).max(dim=1).values
+
+
+def _gathered(rows: Tensor, groups: Tensor) -> Tensor:
+    return rows.index_select(0, groups.flatten()).unflatten(0, groups.shape)

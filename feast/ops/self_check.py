@@ -7,10 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from feast.ops.backend import Backend
-from feast.ops.groups import group_spread
-from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
-from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
+from feast.ops import library
+from feast.ops.library import Backend
 
 Operator = Callable[[Backend, list[Tensor]], Tensor]
 Case = tuple[Operator, list[Tensor]]  # activations first, then parameters
@@ -72,8 +70,8 @@ def scan_case(lengths: list[int], width: int, states: int, rank: int, device: to
         inputs += [-(2 * normal(width, states) - 1).exp(), normal(width)]
 
     def scan(backend: Backend, inputs: list[Tensor]) -> Tensor:
-        directions = ScanWeights(*inputs[1:8]), ScanWeights(*inputs[8:])
-        return bidirectional_scan(inputs[0], sequence, offsets, *directions, backend=backend)
+        both = map(torch.stack, zip(inputs[1:8], inputs[8:], strict=True))
+        return library.bidirectional_scan(inputs[0], sequence, offsets, *both, backend=backend)
 
     return scan, [tensor.to(device) for tensor in inputs]
 
@@ -83,11 +81,11 @@ def _conv_case(device: torch.device) -> Case:
     occupied = torch.rand(11, 11, 11, generator=generator) < 0.3
     rows = torch.where(occupied, occupied.flatten().cumsum(0).view_as(occupied) - 1, -1)
     around = functional.pad(rows, (1,) * 6, value=-1).unfold(0, 3, 1).unfold(1, 3, 1).unfold(2, 3, 1)
-    neighbours = NeighbourTable(around[occupied].flatten(1).to(device, torch.int32))
-    shapes = (len(neighbours.table), 32), (27, 32, 48)
+    table = around[occupied].flatten(1).to(device, torch.int32)
+    shapes = (len(table), 32), (27, 32, 48)
 
     def convolve(backend: Backend, inputs: list[Tensor]) -> Tensor:
-        return submanifold_conv(inputs[0], inputs[1], neighbours, backend=backend)
+        return library.submanifold_conv(*inputs, table, backend=backend)
 
     return convolve, [torch.randn(shape, generator=generator).to(device) for shape in shapes]
 
@@ -97,6 +95,6 @@ def _spread_case(device: torch.device) -> Case:
     groups = torch.randint(301, (131, 12), generator=generator).to(device)
 
     def spread(backend: Backend, inputs: list[Tensor]) -> Tensor:
-        return group_spread(inputs[0], groups, inputs[1], backend=backend)
+        return library.group_spread(inputs[0], groups, inputs[1], backend=backend)
 
     return spread, [torch.randn(rows, 35, generator=generator).to(device) for rows in (301, 131)]

@@ -4,8 +4,8 @@ import torch
 from feast.data.batch import Level
 from feast.models.feast.enhancement import SlotAttention
 from feast.models.feast.image_encoders import CameraEncoder, RangeEncoder
-from feast.nn.layers import Execution
 from feast.nn.ordering import feature_order, scan_order
+from feast.nn.recomputation import checkpoint_activations, recomputable
 
 
 def test_slot_attention_equals_the_papers_equations():
@@ -23,10 +23,10 @@ def test_feature_order_ascends_in_cosine_to_the_mean():
     assert feature_order(torch.tensor([[7.0, 0], [0, 3], [-1, 0], [2, 1]])).tolist() == [2, 1, 0, 3]
 
 
-def test_a_route_keeps_each_clouds_orders_together():
-    level = Level((2, 3), None, None, None, {"a": torch.tensor([1, 0, 4, 2, 3]), "b": torch.arange(5)})
-    route = scan_order(torch.zeros(5, 1), level, ["a", "b"])
-    assert route.rows.tolist() == [1, 0, 0, 1, 4, 2, 3, 2, 3, 4] and route.offsets.tolist() == [0, 4, 10]
+def test_a_scan_order_keeps_each_clouds_orders_together():
+    level = Level((2, 3), None, None, None, None, {"a": torch.tensor([1, 0, 4, 2, 3]), "b": torch.arange(5)})
+    order = scan_order(torch.zeros(5, 1), level, ["a", "b"])
+    assert order.rows.tolist() == [1, 0, 0, 1, 4, 2, 3, 2, 3, 4] and order.offsets.tolist() == [0, 4, 10]
 
 
 def test_the_range_encoder_has_no_seam():
@@ -41,7 +41,9 @@ def test_the_range_encoder_has_no_seam():
 def test_a_lone_image_that_shrinks_to_one_cell_trains(checkpointed):
     encoder = CameraEncoder("resnet18", None, 8, 16)
     image = torch.randint(256, (9, 32, 3), dtype=torch.uint8)
-    Execution("numba", checkpointed).run(encoder, [image]).sum().backward()
+    if checkpointed:
+        checkpoint_activations(recomputable(encoder))
+    encoder([image]).sum().backward()
     assert all(parameter.grad.isfinite().all() for parameter in encoder.parameters())
     assert all(module.training for module in encoder.modules())
 

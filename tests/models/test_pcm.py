@@ -8,20 +8,20 @@ from torch.nn import functional
 
 from feast.config.load import resolve_configs
 from feast.data.dataset import collate
+from feast.models.base import Blueprint
 from feast.models.pcm.affine import GeometricAffine
 from feast.models.pcm.batch import point_sample
 from feast.models.pcm.encoder import MambaLayer
 from feast.models.pcm.heads import PointClassifier, Upsample
 from feast.models.pcm.network import PointCloudMamba
 from feast.models.pcm.settings import PcmSettings
-from feast.nn.layers import Execution
+from feast.nn import swap_layers
 from feast.nn.ordering import ScanOrder
-from feast.pipeline.plan import Plan
+from feast.nn.recomputation import checkpoint_activations
 from preprocess.geometry.pyramid import build_pyramid
-from tests.tiny import new_model
+from tests.ops.comparison import using
 
 TASKS = ["classification", "parts", "scenes"]
-FAST = Execution("numba")
 SMALL = PcmSettings(name="pcm-tiny", size="small")
 WITH_DELA = PcmSettings(size="small", dela=True)
 
@@ -47,7 +47,7 @@ def batch_of(clouds, settings, task):
 
 def network(settings, task):
     """With weights moved off their start, where some branches are silent."""
-    model = PointCloudMamba(settings, task=task, in_features=4, classes=5, categories=3)
+    model = swap_layers(PointCloudMamba(settings, task=task, in_features=4, classes=5, categories=3))
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
@@ -60,14 +60,14 @@ def settled(settings, task):
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm1d):
             module.momentum = 1.0
-    model(batch_of([cloud(size) for size in range(100, 108)], settings, task), FAST)
+    model(batch_of([cloud(size) for size in range(100, 108)], settings, task))
     return model.eval()
 
 
-def gradients(model, batch, execution=FAST):
-    prediction = model(batch, execution)
+def gradients(model, batch):
+    prediction = model(batch)
     loss = functional.cross_entropy(prediction.logits, batch.classes)
-    (loss if prediction.auxiliary is None else loss + prediction.auxiliary).backward()
+    (loss + sum(prediction.extras.values())).backward()
     return {name: parameter.grad for name, parameter in model.named_parameters()}
 
 
@@ -85,7 +85,7 @@ def gradients(model, batch, execution=FAST):
 )
 def test_a_presets_parameters_number_as_in_the_release(preset, released, tmp_path):
     (config,) = resolve_configs({"preset": preset, "dataset": {"root": str(tmp_path)}})
-    model = new_model(Plan(config, {}, official=False, missing=[], shards=[], encoder=None, run_key=""))
+    model = Blueprint.of(config).network()
     assert sum(parameter.numel() for parameter in model.parameters()) == released
 
 
@@ -100,7 +100,8 @@ def test_affine_module_matches_its_formula(backend):
     scaled = torch.cat([part / (part.square().mean().sqrt() + 1e-5) for part in differences])
     own = rows[level.sampled, None].expand(-1, 12, -1)
     expected = affine.linear(torch.cat([affine.alpha * scaled + affine.beta, own], dim=2)).flatten(0, 1)
-    actual = affine(rows, batch.xyz, batch.sizes, level, backend)
+    with using(backend):
+        actual = affine(rows, batch.xyz, batch.sizes, level)
     torch.testing.assert_close(actual, expected)
     inputs, d_out = [rows, *affine.parameters()], torch.randn_like(actual)
     found, wanted = (torch.autograd.grad(out, inputs, d_out) for out in (actual, expected))
@@ -111,11 +112,12 @@ def test_affine_module_matches_its_formula(backend):
 def test_a_layer_scans_each_sorted_cloud_between_its_prompts(prompt_count):
     level = batch_of([cloud(40), cloud(22)], SMALL, "parts").levels[0]
     layer, rows, prompts = MambaLayer(16, 8, "xyz", 0, 1), torch.randn(31, 16), torch.randn(prompt_count, 16)
-    actual = layer(rows, prompts, level, "numba")
+    actual = layer(rows, prompts, level)
     for order in level.orders["xyz"].split(level.sizes):
         sequence = torch.cat([prompts, rows[order], prompts])
-        route = ScanOrder(torch.arange(len(sequence)), torch.tensor([0, len(sequence)]), 1)
-        expected = layer.mixer(layer.norm(sequence), route, "reference")
+        in_turn = ScanOrder(torch.arange(len(sequence)), torch.tensor([0, len(sequence)]), 1)
+        with using("reference"):
+            expected = layer.mixer(layer.norm(sequence), in_turn)
         torch.testing.assert_close(actual[order], expected[prompt_count:][: len(order)])
 
 
@@ -123,7 +125,7 @@ def test_the_segmentation_head_matches_its_formulas():
     level = batch_of([cloud(40), cloud(22)], SMALL, "parts").levels[0]
     upsample, coarse, skip = Upsample(7, 5, 8), torch.randn(31, 7), torch.randn(62, 5)
     joined = torch.cat([(coarse[level.interpolation] * level.weights[..., None]).sum(dim=1), skip], dim=1)
-    rows = upsample.residual(upsample.activate(upsample.linear(joined))).relu()
+    rows = upsample.residual(upsample.norm(upsample.linear(joined)).relu()).relu()
     torch.testing.assert_close(upsample(coarse, skip, level), rows)
     classifier, context = PointClassifier(8, 3, 5).eval(), torch.randn(1, 3)
     x = torch.cat([rows, context.expand(62, -1)], dim=1)
@@ -140,9 +142,7 @@ def test_permuting_the_input_only_permutes_the_output(task):
     points[:, :3] = np.indices((8, 8, 8)).reshape(3, -1).T / 64
     settings = WITH_DELA.model_copy(update={"grid": 0.05})
     model, order = settled(settings, task), np.random.default_rng(0).permutation(512)
-    stored, shuffled = (
-        model(batch_of([rows], settings, task), FAST).logits for rows in (points, points[order])
-    )
+    stored, shuffled = (model(batch_of([rows], settings, task)).logits for rows in (points, points[order]))
     expected = stored if task == "classification" else stored[order]
     torch.testing.assert_close(shuffled, expected, rtol=1e-3, atol=1e-3)
 
@@ -150,9 +150,9 @@ def test_permuting_the_input_only_permutes_the_output(task):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_cloud_is_labelled_alone_as_in_a_batch(task):
     model, clouds = settled(WITH_DELA, task), [cloud(size) for size in (130, 1, 13, 70)]
-    alone = torch.cat([model(batch_of([points], WITH_DELA, task), FAST).logits for points in clouds])
-    together = model(batch_of(clouds, WITH_DELA, task), FAST)
-    assert together.auxiliary is None
+    alone = torch.cat([model(batch_of([points], WITH_DELA, task)).logits for points in clouds])
+    together = model(batch_of(clouds, WITH_DELA, task))
+    assert not together.extras
     torch.testing.assert_close(together.logits, alone, rtol=1e-3, atol=1e-3)
 
 
@@ -189,23 +189,27 @@ def test_one_tiny_cloud_trains(task, points):
 def test_checkpointing_changes_nothing(task):
     model, batch = network(WITH_DELA, task), batch_of(map(cloud, (90, 70, 50)), WITH_DELA, task)
     results = []
-    for execution in FAST, Execution("numba", checkpoint_activations=True):
+    for checkpointed in False, True:
         torch.manual_seed(1)
         copy = deepcopy(model)
-        results.append((gradients(copy, batch, execution), dict(copy.named_buffers())))
+        if checkpointed:
+            checkpoint_activations(copy)
+        results.append((gradients(copy, batch), dict(copy.named_buffers())))
     torch.testing.assert_close(*results)
 
 
 def test_the_back_ends_agree():
     model, batch = settled(WITH_DELA, "parts"), batch_of([cloud(90), cloud(70)], WITH_DELA, "parts")
-    logits = (model(batch, execution).logits for execution in (FAST, Execution("reference")))
-    torch.testing.assert_close(*logits, rtol=1e-3, atol=1e-3)
+    with using("reference"):
+        expected = model(batch).logits
+    torch.testing.assert_close(model(batch).logits, expected, rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("task", ["classification", "parts"])
-def test_trains_under_autocast(task):
-    with torch.autocast("cpu", torch.bfloat16):
+@pytest.mark.parametrize("backend", ["reference", "numba"])
+def test_trains_under_autocast(task, backend):
+    with torch.autocast("cpu", torch.bfloat16), using(backend):
         batch = batch_of(map(cloud, (40, 30, 20)), WITH_DELA, task)
-        logits = network(WITH_DELA, task)(batch, Execution("reference")).logits
+        logits = network(WITH_DELA, task)(batch).logits
     logits.sum().backward()
     assert logits.isfinite().all()

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import torch
 
-from feast.ops.backend import set_threads
+from feast.ops.backend import requested_backend, set_backend, set_threads
 
 BACKENDS = ["reference", "numba"]
 
@@ -56,3 +56,13 @@ def threads(count):
         yield
     finally:
         set_threads(before)
+
+
+@contextmanager
+def using(backend):
+    before = requested_backend()
+    set_backend(backend)
+    try:
+        yield
+    finally:
+        set_backend(before)

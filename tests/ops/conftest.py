@@ -79,5 +79,5 @@ def compiled(request, monkeypatch):
 
     monkeypatch.setattr(driver, "_active", stand_in)
     monkeypatch.setattr(JITFunction, "run", compile_only)
-    monkeypatch.setattr("feast.ops.checks.choose_backend", lambda backend, device: backend)
+    monkeypatch.setattr("feast.ops.backend.choose_backend", lambda backend, device: backend)
     return kernels

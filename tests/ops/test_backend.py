@@ -11,12 +11,13 @@ from torch.utils.data import DataLoader
 
 from feast.ops import backend, groups, self_check
 from feast.ops.backend import choose_backend
+from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
 from feast.ops.scan import selective_scan
 from feast.ops.simd.parallel import run_tasks
 from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
 from preprocess.errors import InputError
 from tests.ops.comparison import threads
-from tests.ops.mambapy_oracle import offsets_of, scan_inputs
+from tests.ops.mambapy_oracle import direction_weights, offsets_of, scan_inputs
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,6 @@ def machine(monkeypatch):
             raise OSError("undefined symbol")
 
     def check_backend(name, device):
-        assert choose_backend(name, device) == name  # as its operators do
         assert torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
         assert thread.device == device
         state.checked.append(name)
@@ -120,26 +120,28 @@ def test_triton_without_its_tools_stops_before_the_self_check(machine, monkeypat
 def operators():
     """Each public operator, as a function of its back end."""
     rows, members = torch.randn(6, 4), torch.randint(6, (6, 2))
-    scan, inputs = self_check.scan_case([9], 4, 2, 1, torch.device("cpu"))
+    weights = ScanWeights(*direction_weights(4, 2, 1))
     table = torch.full((6, 27), -1, dtype=torch.int32)
     table[:, 13] = torch.arange(6)
-    return {
-        "scan.on_numba.selective_scan": partial(selective_scan, *scan_inputs(9, 4, 2), offsets_of([9])),
-        "ordered_scan.on_numba.bidirectional_scan": lambda backend: scan(backend, inputs),
-        "sparse_conv.on_numba.SubmanifoldConv.apply": partial(
-            submanifold_conv, rows, torch.randn(27, 4, 4), NeighbourTable(table)
+    return [
+        ("selective_scan", partial(selective_scan, *scan_inputs(9, 4, 2), offsets_of([9]))),
+        (
+            "bidirectional_scan",
+            partial(bidirectional_scan, rows, torch.arange(6), offsets_of([6]), weights, weights),
         ),
-        "groups.on_numba.group_rows": partial(groups.group_rows, rows, members, rows),
-        "groups.on_numba.group_spread": partial(groups.group_spread, rows, members, rows),
-        "groups.on_numba.group_max": partial(groups.group_max, rows, members),
-    }
+        ("submanifold_conv", partial(submanifold_conv, rows, torch.randn(27, 4, 4), NeighbourTable(table))),
+        ("group_rows", partial(groups.group_rows, rows, members, rows)),
+        ("group_spread", partial(groups.group_spread, rows, members, rows)),
+        ("group_max", partial(groups.group_max, rows, members)),
+        ("group_max", partial(groups.run_max, rows, 2)),
+    ]
 
 
 def test_an_operator_resolves_auto_and_refuses_an_unknown_name(monkeypatch):
-    runs = ("groups.on_numba.group_max", partial(groups.run_max, torch.randn(6, 4), 2))
-    for kernel, operator in [*operators().items(), runs]:
-        monkeypatch.setattr(f"feast.ops.{kernel}", lambda *_: "from the kernel")
-        assert operator(backend="auto") == "from the kernel"
+    for kernel, operator in operators():
+        monkeypatch.setattr(f"feast.ops.on_numba.{kernel}", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            operator(backend="auto")
         with pytest.raises(InputError, match="'fastest'"):
             operator(backend="fastest")
 

@@ -45,7 +45,7 @@ def test_compiles_once_for_any_number_of_rows(compiled):
 
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
 def test_the_extensions_need_only_pytorch(monkeypatch, dtype):
-    monkeypatch.setattr("feast.ops.checks.choose_backend", lambda backend, device: backend)
+    monkeypatch.setattr("feast.ops.backend.choose_backend", lambda backend, device: backend)
     check("extensions", "cpu", 17, 5, 19, dtype)
 
 

@@ -4,15 +4,12 @@ from copy import deepcopy
 
 import pytest
 import torch
-from torch.func import functional_call
 from torch.nn import functional
 
-from feast.nn.layers import Execution, RowNorm, dense
-from feast.ops.layers.gate import gated
-from feast.ops.layers.linear import linear
+from feast.nn import dense, gather_rows, max_rows, mean_rows, recomputable, swap_layers
+from feast.nn.recomputation import checkpoint_activations
+from feast.ops.layers import linear
 from feast.ops.layers.lovasz import lovasz_slopes
-from feast.ops.layers.rms_norm import rms_norm
-from feast.ops.layers.rows import gather_rows, max_rows, mean_rows
 from tests.ops.comparison import assert_agree, assert_ignores_thread_count
 
 SHAPES = [(1, 16), (7, 3), (101, 24), (9000, 48)]
@@ -27,8 +24,8 @@ def check(operator, oracle, inputs):
 @pytest.mark.parametrize("outputs", [19, 48])
 @pytest.mark.parametrize(("count", "width"), SHAPES)
 def test_linear_agrees_with_pytorch(count, width, outputs):
-    for added in [], [torch.randn(outputs)], [torch.randn(count, outputs)]:
-        check(linear, functional.linear, [torch.randn(count, width), torch.randn(outputs, width), *added])
+    for bias in [], [torch.randn(outputs)]:
+        check(linear, functional.linear, [torch.randn(count, width), torch.randn(outputs, width), *bias])
 
 
 def test_linear_follows_autocast():
@@ -36,51 +33,11 @@ def test_linear_follows_autocast():
         assert linear(torch.ones(4, 16), torch.ones(16, 16)).dtype == torch.bfloat16
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-def test_rms_norm_agrees_with_pytorch(shape):
-    check(
-        lambda rows, weight: rms_norm(rows, weight, 0.1),
-        lambda rows, weight: functional.rms_norm(rows, shape[1:], weight, 0.1),
-        [torch.randn(shape), torch.randn(shape[1])],
-    )
-
-
-@pytest.mark.parametrize("shape", SHAPES)
-def test_the_gate_agrees_with_pytorch(shape):
-    check(
-        gated, lambda rows, gate: rows * functional.silu(gate), [torch.randn(shape), 30 * torch.randn(shape)]
-    )
-
-
 @pytest.mark.parametrize("count", [1, 5, 3000])
 def test_lovasz_slopes_agree_with_pytorch_even_on_ties(count):
     errors = torch.rand(4, count).round(decimals=2)
     truth = torch.rand(4, count) < torch.tensor([[0], [0.002], [0.5], [1]])
     assert torch.equal(lovasz_slopes(errors, truth), lovasz_slopes(errors.double(), truth).float())
-
-
-@pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize(("relu", "residuals"), [(False, 0), (True, 0), (True, 1), (False, 1)])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_batch_norm_agrees_with_pytorch(shape, relu, residuals, training):
-    def normalise(weight, bias, *rows):  # in float64 it is PyTorch's
-        norm = RowNorm(shape[1], relu=relu).to(weight.dtype).train(training)
-        norm.running_mean += 0.5
-        return functional_call(norm, {"weight": weight, "bias": bias}, rows)
-
-    torch.manual_seed(0)
-    rows = [2 * torch.randn(shape) + 1 for _ in range(1 + residuals)]
-    check(normalise, normalise, [*torch.randn(2, shape[1]), *rows])
-
-
-@pytest.mark.parametrize("momentum", [0.1, None])
-def test_running_statistics_agree_with_pytorch_far_from_zero(momentum):
-    ours, theirs = RowNorm(24), torch.nn.BatchNorm1d(24).double()
-    ours.momentum = theirs.momentum = momentum
-    for count in 2, 50, 9000:
-        rows = torch.randn(count, 24) + 1000
-        ours(rows), theirs(rows.double())
-    torch.testing.assert_close(ours.state_dict(), theirs.float().state_dict(), rtol=1e-4, atol=0)
 
 
 @pytest.mark.parametrize(("count", "width"), SHAPES)
@@ -110,10 +67,6 @@ def test_rows_that_do_not_exist_are_refused():
 def each_kernel(rows):
     weight = torch.linspace(-1, 1, 16 * 16, dtype=rows.dtype).view(16, 16)
     yield linear(rows, weight)
-    yield rms_norm(rows, weight[0], 0.1)
-    yield gated(rows, torch.ones_like(rows))
-    yield gated(torch.ones_like(rows), rows)
-    yield RowNorm(16, relu=True).to(rows.dtype)(rows)
     yield mean_rows(rows, torch.arange(len(rows)) % 2, 2)
     yield max_rows(rows.abs(), torch.arange(len(rows)) % 2, 2)
 
@@ -127,9 +80,36 @@ def test_kernels_take_transposed_rows_and_pass_on_what_is_not_a_number(count):
 
 
 def test_recomputing_a_layer_changes_neither_gradients_nor_statistics():
-    plain, rows = dense(24, 48), torch.randn(50, 24)
-    results = []
-    for checkpointed, layer in enumerate([plain, deepcopy(plain)]):
-        Execution("numba", bool(checkpointed)).run(layer, rows).square().sum().backward()
+    plain, rows = recomputable(swap_layers(dense(24, 48))), torch.randn(50, 24)
+    recomputed, results = deepcopy(plain), []
+    checkpoint_activations(recomputed)
+    for layer in plain, recomputed:
+        layer(rows).square().sum().backward()
         results.append([*layer.buffers(), *(parameter.grad for parameter in layer.parameters())])
     torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
+def test_swapped_layers_keep_their_names_hooks_results_and_copies():
+    plain, rows, seen = dense(24, 48), torch.randn(50, 24), []
+    swapped = deepcopy(plain)
+    swapped[0].register_forward_hook(lambda layer, inputs, output: seen.append(output))
+    swapped = deepcopy(swap_layers(swapped))
+    torch.testing.assert_close(swapped(rows), plain(rows))
+    torch.testing.assert_close(swapped.state_dict(), plain.state_dict())
+    torch.testing.assert_close(seen, [plain[0](rows)])
+    assert seen[0].grad_fn.name() == "LinearBackward"  # the kernel's
+
+
+def test_a_users_subclass_of_a_layer_is_not_swapped():
+    class Own(torch.nn.Linear):
+        pass
+
+    assert type(swap_layers(Own(2, 2))) is Own
+
+
+def test_a_lone_row_is_normalised_by_the_running_statistics_and_leaves_them():
+    plain, row = torch.nn.BatchNorm1d(24), torch.randn(1, 24)
+    plain(torch.randn(9, 24))
+    swapped = swap_layers(deepcopy(plain))
+    torch.testing.assert_close(swapped(row), plain.eval()(row))
+    torch.testing.assert_close(swapped.state_dict(), plain.state_dict())

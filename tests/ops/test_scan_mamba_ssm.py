@@ -6,7 +6,7 @@ import torch
 from mambapy.mamba import MambaBlock
 from torch.nn import functional
 
-from feast.ops.ordered_scan import on_mamba_ssm
+from feast.ops import on_mamba_ssm
 from feast.ops.scan import selective_scan
 from tests.ops.mambapy_oracle import offsets_of, scan_inputs
 from tests.ops.scan_cases import CPU, DTYPES, check_after_filler, check_clouds, check_inside_a_checkpoint
@@ -35,7 +35,7 @@ def launches(monkeypatch):
 
     module = SimpleNamespace(selective_scan_fn=selective_scan_fn)
     monkeypatch.setitem(sys.modules, "mamba_ssm.ops.selective_scan_interface", module)
-    monkeypatch.setattr("feast.ops.checks.choose_backend", lambda backend, device: backend)
+    monkeypatch.setattr("feast.ops.backend.choose_backend", lambda backend, device: backend)
     return shapes
 
 

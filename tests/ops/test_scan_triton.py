@@ -13,7 +13,7 @@ from tests.ops.scan_cases import CPU, DTYPES, check_after_filler, check_clouds, 
 
 def short_chunks():
     """So that a few tokens span several chunks, and several batches of them."""
-    return mock.patch.multiple("feast.ops.scan.on_triton", CHUNK_RANGE=(3, 3), CARRY_BATCH=2)
+    return mock.patch.multiple("feast.ops.on_triton.scan", CHUNK_RANGE=(3, 3), CARRY_BATCH=2)
 
 
 @pytest.mark.triton

@@ -144,7 +144,7 @@ def spconv_on_cpu(monkeypatch):
 
     monkeypatch.setattr(spconv, "implicit_gemm", implicit_gemm)
     monkeypatch.setattr(ops, "get_current_stream", lambda: 0)
-    monkeypatch.setattr("feast.ops.checks.choose_backend", lambda backend, device: backend)
+    monkeypatch.setattr("feast.ops.backend.choose_backend", lambda backend, device: backend)
 
 
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
@@ -158,7 +158,7 @@ def test_spconv_checkpointed(spconv_on_cpu):
 
 
 def test_spconv_is_spared_what_it_refuses(spconv_on_cpu):
-    from feast.ops.sparse_conv.on_spconv import can_convolve
+    from feast.ops.on_spconv import can_convolve
 
     weight = torch.empty(27, 16, 256)
     assert [can_convolve(size, weight) for size in (0, 1, 2**21 - 1, 2**21)] == [False, True, True, False]

@@ -30,7 +30,7 @@ def test_every_kernel_is_launched_on_the_device_of_its_tensors(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "device_of", device_of)
     monkeypatch.setattr(JITFunction, "run", run)
-    monkeypatch.setattr("feast.ops.checks.choose_backend", lambda backend, device: backend)
+    monkeypatch.setattr("feast.ops.backend.choose_backend", lambda backend, device: backend)
     monkeypatch.setattr(self_check, "compare", both_passes)
     self_check.check_backend("triton", torch.device("cpu"))
     selective_scan(*scan_inputs(9, 4, 2), offsets_of([9]), backend="triton")

@@ -9,11 +9,11 @@ import zarr
 
 from feast.data.batch import map_tensors
 from feast.evaluation.evaluate import evaluate
-from feast.nn.layers import Execution
 from feast.runtime.runtime import Runtime, naming_memory
 from feast.training.trainer import train
 from feast.training.update import accumulate_gradients
 from preprocess.errors import InputError
+from tests.ops.comparison import using
 from tests.tiny import build, settings, trainer_of
 
 MODELS = {"feast": None, "pcm-tiny": {"size": "small", "dela": True, "points": 256}}
@@ -29,11 +29,12 @@ def plan_for(folder, model, **overrides):
 def test_forward_and_backward_read_nothing_back_from_the_device(folder, model, monkeypatch):
     """Meta tensors have no values, so whatever would make the host wait for a GPU raises."""
     for operator in ("mamba.bidirectional_scan", "layers.submanifold_conv"):  # on a GPU these are kernels
-        monkeypatch.setattr(f"feast.models.{operator}", lambda x, *_, **__: x)
+        monkeypatch.setattr(f"feast.nn.{operator}", lambda x, *_, **__: x)
     running = trainer_of(plan_for(folder, model, train={"batch_size": 2}), threads=1)
     passes, network = next(running.batches()).passes, running.model.to("meta")
-    runtime = Runtime(torch.device("meta"), Execution("reference"), 0, False)
-    _, means = accumulate_gradients(network, passes, 2, running.plan.config, runtime, 0)
+    runtime = Runtime(torch.device("meta"), 0, False)
+    with using("reference"):
+        _, means = accumulate_gradients(network, passes, 2, running.plan.config, runtime, 0)
     assert means["loss"].is_meta and next(network.parameters()).grad.is_meta
 
 

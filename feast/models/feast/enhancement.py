@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from feast.data.batch import Pairing
-from feast.ops.layers.rows import gather_rows, mean_rows
+from feast.nn import gather_rows, mean_rows
 
 _OWN_REGION = 4
 

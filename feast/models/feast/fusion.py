@@ -4,15 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.nn.layers import RowLinear
-
 _PENALISED_VOXELS = 8192  # an even sample of this many estimates the mean penalty well enough
 
 
 def _projection(in_width: int, out_width: int) -> nn.Sequential:
     # Ends in a linear layer: non-negative features could be orthogonal only by switching each other off.
     return nn.Sequential(
-        RowLinear(in_width, out_width), nn.ReLU(inplace=True), RowLinear(out_width, out_width)
+        nn.Linear(in_width, out_width), nn.ReLU(inplace=True), nn.Linear(out_width, out_width)
     )
 
 

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.ops.layers.rows import gather_rows
+from feast.nn import gather_rows
 from preprocess.errors import InputError
 
 
@@ -22,16 +22,14 @@ class TopDownNeck(nn.Module):
     def __init__(self, in_widths: Sequence[int], width: int) -> None:
         super().__init__()
         self.laterals = nn.ModuleList(nn.Conv2d(in_width, width, 1, bias=False) for in_width in in_widths)
-        self.activate = nn.Sequential(nn.BatchNorm2d(width), nn.ReLU(inplace=True))
+        self.norm = nn.BatchNorm2d(width)
 
     def forward(self, maps: Sequence[Tensor]) -> Tensor:
         """[images, height, width, channels]"""
-        merged, *finer = [lateral(features) for lateral, features in zip(self.laterals, maps, strict=True)][
-            ::-1
-        ]
-        for features in finer:
+        *finer, merged = [lateral(features) for lateral, features in zip(self.laterals, maps, strict=True)]
+        for features in reversed(finer):
             merged = features + functional.interpolate(merged, features.shape[2:])
-        return self.activate(merged).permute(0, 2, 3, 1)
+        return self.norm(merged).relu_().permute(0, 2, 3, 1)
 
 
 class CameraEncoder(nn.Module):

@@ -10,9 +10,7 @@ from feast.models.feast.fusion import OrthogonalFusion
 from feast.models.feast.image_encoders import CameraEncoder, RangeEncoder
 from feast.models.feast.settings import SIZES, FeastSettings
 from feast.models.feast.unet import Refine
-from feast.nn.layers import RowLinear, RowNorm, SparseResidual, dense
-from feast.nn.recomputation import recomputable
-from feast.ops.layers.rows import gather_rows, mean_rows
+from feast.nn import SparseResidual, dense, gather_rows, mean_rows, recomputable
 from preprocess.geometry.columns import COLUMN_LEVELS
 
 _GEOMETRY_INPUTS = 4  # distance from the vertical axis, offset within the voxel
@@ -27,7 +25,7 @@ class FeastMamba(nn.Module):
         inputs = len(self.axes) + _GEOMETRY_INPUTS + len(blueprint.features)
         inputs += 2 * COLUMN_LEVELS if settings.columns else 0
         width, widths = size.encoder_width, settings.level_widths[: blueprint.levels]
-        self.standardise = RowNorm(inputs, affine=False)
+        self.standardise = nn.BatchNorm1d(inputs, affine=False)
         self.point_encoder = nn.Sequential(dense(inputs, width), dense(width, width))
         self.voxel_stem, self.voxel_encoder = dense(inputs, width), recomputable(SparseResidual(width))
         if settings.range_image:
@@ -50,7 +48,7 @@ class FeastMamba(nn.Module):
         self.embed = dense(4 * size.fused_width, widths[0])
         self.unet = settings.backbone.network(widths, settings)
         self.to_points = Refine(widths[0] + (width if settings.camera else 0), width, 2 * widths[0])
-        self.classify = RowLinear(2 * widths[0], len(blueprint.classes))
+        self.classify = nn.Linear(2 * widths[0], len(blueprint.classes))
 
     def forward(self, batch: Batch) -> Prediction:
         """A batch without a camera view is labelled as if no camera saw it."""

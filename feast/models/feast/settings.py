@@ -146,6 +146,9 @@ class FeastSettings(Model):
             terms[name] = absolute, weights[name] * penalty
         return terms
 
+    def migrated_name(self, name: str, format_version: int) -> str:
+        return name.replace(".activate.0.", ".norm.") if format_version < 2 else name
+
     def parameter_group(self, name: str) -> ParameterGroup:
         if name.startswith("camera_encoder.backbone."):
             return "image_encoder"

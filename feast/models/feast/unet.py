@@ -8,11 +8,7 @@ from torch import Tensor, nn
 
 from feast.data.batch import Level
 from feast.models.feast.settings import SIZES, FeastSettings
-from feast.nn.layers import RowLinear, SparseResidual, norm_relu
-from feast.nn.mamba import MambaBlock
-from feast.nn.recomputation import recomputable
-from feast.ops.layers.linear import linear
-from feast.ops.layers.rows import gather_rows, max_rows, mean_rows
+from feast.nn import MambaBlock, SparseResidual, gather_rows, max_rows, mean_rows, recomputable
 
 
 class FeastBlock(MambaBlock):
@@ -42,11 +38,11 @@ class Coarsen(nn.Module):
     def __init__(self, fine: int, coarse: int, pooling: str) -> None:
         super().__init__()
         self.pool = max_rows if pooling == "max" else mean_rows
-        self.features, self.offsets = RowLinear(fine, coarse, bias=False), RowLinear(3, coarse, bias=False)
-        self.activate = norm_relu(coarse)
+        self.features, self.offsets = nn.Linear(fine, coarse, bias=False), nn.Linear(3, coarse, bias=False)
+        self.norm = nn.BatchNorm1d(coarse)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
-        children = self.activate(linear(coarse.finer_offsets, self.offsets.weight, self.features(rows)))
+        children = self.norm(self.features(rows) + self.offsets(coarse.finer_offsets)).relu_()
         return self.pool(children, coarse.from_finer, len(coarse))
 
 
@@ -55,16 +51,12 @@ class Refine(nn.Module):
 
     def __init__(self, coarse: int, fine: int, out_width: int) -> None:
         super().__init__()
-        self.coarse, self.skip = (
-            RowLinear(coarse, out_width, bias=False),
-            RowLinear(fine, out_width, bias=False),
-        )
-        self.activate = norm_relu(out_width)
+        self.coarse = nn.Linear(coarse, out_width, bias=False)
+        self.skip = nn.Linear(fine, out_width, bias=False)
+        self.norm = nn.BatchNorm1d(out_width)
 
     def forward(self, rows: Tensor, skip: Tensor, coarse: Level) -> Tensor:
-        return self.activate(
-            linear(skip, self.skip.weight, gather_rows(self.coarse(rows), coarse.from_finer))
-        )
+        return self.norm(self.skip(skip) + gather_rows(self.coarse(rows), coarse.from_finer)).relu_()
 
 
 class MambaUNet(nn.Module):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from feast.models.pcm.batch import PointLevel
 from feast.models.pcm.clouds import cloud_mean, to_rows
-from feast.nn.layers import RowNorm, full_precision, norm_relu
+from feast.nn.layers import full_precision
 from feast.ops.groups import group_rows, group_spread, run_max
 
 _EPSILON = 1e-5
@@ -20,9 +20,10 @@ class Residual(nn.Module):
         super().__init__()
         self.branch = nn.Sequential(
             nn.Linear(width, width, bias=bias),
-            *norm_relu(width),
+            nn.BatchNorm1d(width),
+            nn.ReLU(inplace=True),
             nn.Linear(width, width, bias=bias),
-            RowNorm(width),
+            nn.BatchNorm1d(width),
         )
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -63,9 +64,9 @@ class LocalPooling(nn.Module):
     def __init__(self, in_width: int, out_width: int) -> None:
         super().__init__()
         self.affine = GeometricAffine(in_width, out_width)
-        self.activate = norm_relu(out_width)
+        self.norm = nn.BatchNorm1d(out_width)
         self.residual = Residual(out_width, bias=False)
 
     def forward(self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel) -> Tensor:
-        pairs = self.residual(self.activate(self.affine(rows, xyz, sizes, level)))
+        pairs = self.residual(self.norm(self.affine(rows, xyz, sizes, level)).relu_())
         return run_max(pairs, level.groups.shape[1]).relu()

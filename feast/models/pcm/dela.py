@@ -5,16 +5,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feast.models.pcm.batch import PointBatch
-from feast.nn.layers import RowNorm
-from feast.nn.recomputation import recomputable
+from feast.nn import recomputable
 from feast.ops.groups import group_max, group_rows, run_max
 
 _BLOCKS, _MOMENTUM = 4, 0.02
 _UNITS_PER_CELL = 1.6  # DeLA multiplies metres by 40, on cells of 4 cm
 
 
-def _norm(width: int, weight: float = 1.0) -> RowNorm:
-    norm = RowNorm(width, momentum=_MOMENTUM)
+def _norm(width: int, weight: float = 1.0) -> nn.BatchNorm1d:
+    norm = nn.BatchNorm1d(width, momentum=_MOMENTUM)
     nn.init.constant_(norm.weight, weight)
     return norm
 

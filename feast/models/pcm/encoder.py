@@ -12,9 +12,8 @@ from feast.models.pcm.affine import LocalPooling
 from feast.models.pcm.batch import PointBatch, PointLevel
 from feast.models.pcm.clouds import to_rows
 from feast.models.pcm.settings import PcmSettings, PcmWidths
-from feast.nn.mamba import BidirectionalMamba
+from feast.nn import BidirectionalMamba, recomputable
 from feast.nn.ordering import ScanOrder
-from feast.nn.recomputation import recomputable
 
 _PROMPTS = 6
 

@@ -11,8 +11,7 @@ from feast.models.pcm.affine import Residual
 from feast.models.pcm.batch import PointBatch, PointLevel
 from feast.models.pcm.clouds import cloud_max, cloud_mean, to_rows
 from feast.models.pcm.settings import PcmWidths
-from feast.nn.layers import dense, norm_relu
-from feast.nn.recomputation import recomputable
+from feast.nn import dense, recomputable
 
 _DROPOUT = 0.5
 
@@ -35,7 +34,7 @@ class Upsample(nn.Module):
     def __init__(self, coarse: int, skip: int, width: int) -> None:
         super().__init__()
         self.linear = nn.Linear(coarse + skip, width)
-        self.activate = norm_relu(width)
+        self.norm = nn.BatchNorm1d(width)
         self.residual = Residual(width, bias=True)
 
     def forward(self, rows: Tensor, skip: Tensor, level: PointLevel) -> Tensor:
@@ -45,7 +44,7 @@ class Upsample(nn.Module):
             level.interpolation, projected, per_sample_weights=level.weights, mode="sum"
         )
         joined = functional.linear(skip, of_skip, self.linear.bias) + interpolated
-        return self.residual(self.activate(joined)).relu_()
+        return self.residual(self.norm(joined).relu_()).relu_()
 
 
 def _per_cloud(in_width: int, width: int) -> nn.Sequential:
@@ -82,7 +81,9 @@ class PointClassifier(nn.Module):
         super().__init__()
         width = 3 * (point_width + context_width)
         self.linear = nn.Linear(width, width, bias=False)
-        self.classify = nn.Sequential(*norm_relu(width), nn.Dropout(_DROPOUT), nn.Linear(width, classes))
+        self.classify = nn.Sequential(
+            nn.BatchNorm1d(width), nn.ReLU(inplace=True), nn.Dropout(_DROPOUT), nn.Linear(width, classes)
+        )
 
     def forward(self, rows: Tensor, context: Tensor, sizes: Sequence[int]) -> Tensor:
         shared = torch.cat(

@@ -8,7 +8,7 @@ from feast.models.pcm.dela import Dela
 from feast.models.pcm.encoder import Encoder
 from feast.models.pcm.heads import ClassificationHead, SegmentationHead
 from feast.models.pcm.settings import PcmSettings
-from feast.nn.layers import dense
+from feast.nn import dense
 from preprocess.capture import Task
 
 

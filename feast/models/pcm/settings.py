@@ -131,6 +131,9 @@ class PcmSettings(Model):
         weight = _AUXILIARY_FIRST * _AUXILIARY_DECAY**done
         return {name: (value.float(), weight * value) for name, value in extras.items()}
 
+    def migrated_name(self, name: str, format_version: int) -> str:
+        return name.replace(".activate.0.", ".norm.") if format_version < 2 else name
+
     def parameter_group(self, name: str) -> ParameterGroup:
         return (
             "blocks" if re.match(r"encoder\.stages\.\d+\.layers\.", name) else super().parameter_group(name)

@@ -1,1 +1,60 @@
-"""Plain layers, which take no back end: a kernel runs on float32 CPU rows, and PyTorch on all else."""
+"""Plain layers over rows [N, C]. A Numba kernel takes float32 rows on the CPU, and PyTorch all else."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from feast.ops.backend import requested_backend
+from feast.ops.checks import check_indices
+from feast.ops.on_numba.linear import WIDEST, Linear
+from feast.ops.on_numba.rows import Greatest, Move, gather, scatter
+
+
+def suits_kernels(rows: Tensor, *others: Tensor) -> bool:
+    """Whether the kernels are wanted, and these are a matrix with something in it and its operands."""
+    if (
+        requested_backend() == "reference"
+        or torch.compiler.is_compiling()
+        or torch.is_autocast_enabled("cpu")
+    ):
+        return False
+    plain = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in (rows, *others))
+    return plain and rows.ndim == 2 and rows.numel() > 0
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    outputs, inputs = weight.shape
+    if suits_kernels(rows, weight) and rows.shape[1] == inputs and max(inputs, outputs) <= WIDEST:
+        return Linear.apply(rows, weight, bias)
+    return functional.linear(rows, weight, bias)
+
+
+def gather_rows(rows: Tensor, index: Tensor) -> Tensor:
+    """rows[index] as [*index.shape, C], with zeros where the index is -1."""
+    if suits_kernels(rows) and index.dtype == torch.int64:
+        check_indices("index", index, torch.int64, range(-1, len(rows)))
+        gathered = Move.apply(rows, index.flatten(), index.numel(), gather, scatter)
+    else:
+        gathered = functional.pad(rows, (0, 0, 1, 0)).index_select(0, index.flatten() + 1)
+    return gathered.unflatten(0, index.shape)
+
+
+def mean_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
+    """[count, C] means of the rows in each group; zeros for a group without any."""
+    if suits_kernels(rows) and groups.dtype == torch.int64 and groups.shape == rows.shape[:1]:
+        check_indices("groups", groups, torch.int64, range(count))
+        sums = Move.apply(rows, groups, count, scatter, gather)
+    else:  # summed in float32 whatever the rows are
+        sums = rows.new_zeros(count, rows.shape[1], dtype=torch.float32).index_add_(0, groups, rows.float())
+    # Counted by index_add, since bincount waits for a GPU.
+    sizes = sums.new_zeros(count).index_add_(0, groups, sums.new_ones(len(groups)))
+    return (sums / sizes.clamp_min(1).unsqueeze(1)).to(rows.dtype)
+
+
+def max_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
+    """[count, C] greatest values in each group, of rows that are not negative."""
+    if suits_kernels(rows) and groups.dtype == torch.int64 and groups.shape == rows.shape[:1]:
+        check_indices("groups", groups, torch.int64, range(count))
+        return Greatest.apply(rows, groups, count)
+    zeros = rows.new_zeros(count, rows.shape[1])
+    return zeros.scatter_reduce(0, groups[:, None].expand_as(rows), rows, "amax")

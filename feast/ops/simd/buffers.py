@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -15,12 +14,6 @@ _CACHE_LINE = 64
 
 def whole_vectors(width: int) -> int:
     return width + -width % LANES
-
-
-def suits_kernels(rows: Tensor, *others: Tensor) -> bool:
-    """Whether these are a matrix with something in it and its operands, in plain float32 on the CPU."""
-    plain = all(tensor.is_cpu and tensor.dtype == torch.float32 for tensor in (rows, *others))
-    return plain and rows.ndim == 2 and rows.numel() > 0 and not torch.is_autocast_enabled("cpu")
 
 
 def pad_columns(tensor: Tensor, multiple: int = LANES) -> Tensor:

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 import torch
 
-from feast.ops.backend import set_threads
+from feast.ops.device import set_threads
 
 _Callback = ctypes.CFUNCTYPE(None)
 _compiled: set[tuple[object, ...]] = set()

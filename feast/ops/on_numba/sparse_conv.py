@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from feast.ops.neighbours import derive
 from feast.ops.simd.buffers import as_array, pad_columns, whole_vectors, zeros
 from feast.ops.simd.matmul import add_product
 from feast.ops.simd.outer import TILE_ROWS, add_outer_products
@@ -50,34 +50,23 @@ def _fill_pairs(table: Int32, pairs: Pairs) -> None:
             pairs.bounds[block, tap + 1] = count
 
 
-class SubmanifoldConv(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
-        ctx.pairs = pairs
-        ctx.save_for_backward(features, weight)
-        return _convolve(features, weight, pairs)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_output: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight = ctx.saved_tensors
-        d_output = d_output.contiguous()
-        d_features = d_weight = None
-        if ctx.needs_input_grad[0]:
-            # The table is symmetric, so the transposed convolution is the one with mirrored taps.
-            d_features = _convolve(d_output, weight.flip(0).mT, ctx.pairs)
-        if ctx.needs_input_grad[1]:
-            d_weight = _weight_gradient(features, d_output, ctx.pairs)
-        return d_features, d_weight, None
-
-
-def _convolve(features: Tensor, weight: Tensor, pairs: Pairs) -> Tensor:
-    _, inputs, outputs = weight.shape
+def submanifold_conv(features: Tensor, weight: Tensor, table: Tensor) -> Tensor:
+    pairs, (_, inputs, outputs) = derive(list_pairs, table), weight.shape
     out = zeros(len(features), whole_vectors(outputs))
     shared = as_array(features), as_array(pad_columns(weight)), np.arange(inputs, dtype=np.int32), out
     parts = len(features) * inputs * out.shape[1] // _TASK_PRODUCTS
     run_tasks(_convolve_blocks, [(part, *shared) for part in _split(pairs, parts)])
-    return torch.from_numpy(np.ascontiguousarray(out[:, :outputs]))
+    return torch.from_numpy(out[:, :outputs])
+
+
+def submanifold_conv_backward(
+    d_output: Tensor, features: Tensor, weight: Tensor, table: Tensor
+) -> tuple[Any, ...]:
+    """The table is symmetric, so the transposed convolution is the one with mirrored taps."""
+    return (
+        lambda: submanifold_conv(d_output, weight.flip(0).mT, table),
+        lambda: _weight_gradient(features, d_output, derive(list_pairs, table)),
+    )
 
 
 def _weight_gradient(features: Tensor, d_output: Tensor, pairs: Pairs) -> Tensor:
@@ -115,12 +104,7 @@ def _convolve_blocks(pairs: Pairs, features: Float32, weight: Float32, channels:
 
 @kernel
 def _correlate_blocks(
-    pairs: Pairs,
-    first_tap: int,
-    stop_tap: int,
-    features: Float32,
-    d_output: Float32,
-    d_weight: Float32,
+    pairs: Pairs, first_tap: int, stop_tap: int, features: Float32, d_output: Float32, d_weight: Float32
 ) -> None:
     for block in range(len(pairs.bounds)):
         for tap in range(first_tap, stop_tap):

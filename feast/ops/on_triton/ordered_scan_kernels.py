@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from feast.ops.scan.triton_kernels import locate
+from feast.ops.on_triton.scan_kernels import locate
 
 TAPS = constexpr(4)
 kernel = triton.jit(do_not_specialize=["L"])

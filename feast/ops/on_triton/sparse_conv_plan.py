@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from feast.ops.triton_launch import launch
+from feast.ops.on_triton.launch import launch
 
 TILE = 64  # the fewest rows that Hopper's tensor cores take; more would share fewer taps
 TAPS = tl.constexpr(27)

@@ -7,6 +7,9 @@ import torch
 from spconv.pytorch import functional
 from torch import Tensor
 
+from feast.ops import reference
+from feast.ops.neighbours import derive
+
 _ALL_TAPS = np.array([0xFFFFFFFF], np.uint32)
 
 
@@ -33,8 +36,11 @@ def can_convolve(size: int, weight: Tensor) -> bool:
     return 0 < 4 * size * max(weight.shape) < 2**31 - 1
 
 
-def submanifold_conv(features: Tensor, weight: Tensor, indices: SpconvIndices) -> Tensor:
+def submanifold_conv(features: Tensor, weight: Tensor, table: Tensor) -> Tensor:
     """Always in float32: spconv has no bfloat16, and float16 gradients vanish without a scaled loss."""
+    if not can_convolve(len(features), weight):
+        return reference.submanifold_conv(features, weight, table)
+    indices = derive(spconv_indices, table)
     filters = weight.float().permute(2, 0, 1).contiguous().unflatten(1, (3, 3, 3))
     with torch.autocast(features.device.type, enabled=False):  # under which spconv casts to float16
         return functional.implicit_gemm(

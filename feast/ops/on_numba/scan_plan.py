@@ -1,11 +1,11 @@
 """Cuts packed sequences into chunks that fit a core's cache, and into runs that threads take."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from preprocess.arrays import Int64
+from preprocess.arrays import Float32, Int64
 
 CHUNK_ROWS = 64  # backward keeps one state for this many rows
 _RUN_ROWS = 2048  # a shorter run would not repay its own buffers and weight gradients
@@ -36,6 +36,12 @@ def plan_runs(rows: Int64, offsets: Int64, *, reverse: bool) -> list[Run]:
             visited, bounds = visited[::-1].copy(), len(visited) - bounds[::-1]
         runs.append(Run(visited, _chunks(bounds)))
     return sorted(runs, key=lambda run: -len(run.rows))
+
+
+def split_by_run(states: Float32, runs: list[Run]) -> list[Float32]:
+    """Each run's part of an array that has an entry for each chunk."""
+    bounds = accumulate((len(run.chunks) for run in runs), initial=0)
+    return [states[start:stop] for start, stop in pairwise(bounds)]
 
 
 def _chunks(offsets: Int64) -> Int64:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from feast.ops.scan.numba_core import Chunk, Recurrence, Scratch, scan_chunk, scan_chunk_backward
-from feast.ops.scan.numba_plan import CHUNK_ROWS, Run
+from feast.ops.on_numba.scan_kernels import Chunk, Recurrence, Scratch, scan_chunk, scan_chunk_backward
+from feast.ops.on_numba.scan_plan import CHUNK_ROWS, Run
 from feast.ops.simd.buffers import whole_vectors, zeros
 from feast.ops.simd.elementary import sigmoid
 from feast.ops.simd.matmul import add_product

@@ -11,18 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from feast.ops.ordered_scan import ScanWeights
+from feast.ops.reference import ScanWeights
 
 MOST_ELEMENTS = 2**30  # of a launch: the scan's and the convolution's offsets have 32 bits
 _ALIGNMENT = 8  # of a length, for the kernel's vector loads and for tensor cores
 _LEAST_FILL = 0.75
 
 
-def bidirectional_scan(
-    x: Tensor, sequence: Tensor, offsets: Tensor, forward: ScanWeights, backward: ScanWeights
-) -> Tensor:
+def bidirectional_scan(x: Tensor, sequence: Tensor, offsets: Tensor, *weights: Tensor) -> Tensor:
     with torch.autocast(x.device.type, enabled=False):
-        both = forward.stacked_with(backward)
+        both = ScanWeights(*weights)
         # A row's visits are summed in float32, as are their gradients. Padding goes to a spare row.
         source = functional.pad(x.float(), (0, 0, 0, 1))
         y, rows = torch.zeros_like(source), functional.pad(sequence, (0, 1), value=len(x))

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional
 from triton import cdiv, next_power_of_2
 
-from feast.ops.scan import triton_kernels as kernels
-from feast.ops.triton_launch import launch
+from feast.ops.on_triton import scan_kernels as kernels
+from feast.ops.on_triton.launch import launch
 
 CHUNK_RANGE = (32, 128)  # tokens
 CARRY_BATCH = 32
@@ -65,24 +64,32 @@ class ScanInputs(NamedTuple):
     bias: Tensor  # float32 [directions, E]
 
 
-def scan_forward(inputs: ScanInputs, sequence: Tensor, chunks: Chunks, rows: int) -> tuple[Tensor, ...]:
-    """The outputs summed into [rows, E], and for backward each chunk's first state and sum of steps."""
+def scan_forward(inputs: ScanInputs, sequence: Tensor, chunks: Chunks, rows: int) -> tuple[Tensor, Tensor]:
+    """The outputs summed into float32 [rows, E], and what backward needs."""
     directions, width, size = inputs.A.shape
-    states = inputs.A.new_empty(directions, len(chunks.table), width, size)
-    spans, y = states.new_empty(states.shape[:3]), states.new_zeros(rows, width)
+    saved = inputs.A.new_empty(directions * len(chunks.table) * width * (size + 1))
+    (states, spans), y = _states_and_spans(saved, inputs.A), saved.new_zeros(rows, width)
     _sweep(kernels.summarise, inputs, chunks, states, spans)
     _carry(states, spans, inputs.A, chunks, against=False)
     _sweep(kernels.emit, inputs, chunks, inputs.D, sequence, states, y)
-    return y.to(inputs.u.dtype), states, spans
+    return y, saved
+
+
+def _states_and_spans(saved: Tensor, A: Tensor) -> tuple[Tensor, Tensor]:
+    """Each chunk's first state and sum of steps, as views of one flat tensor."""
+    directions, width, size = A.shape
+    states, spans = saved.split(len(saved) // (size + 1) * size)
+    return states.view(directions, -1, width, size), spans.view(directions, -1, width)
 
 
 def scan_backward(
-    inputs: ScanInputs, sequence: Tensor, chunks: Chunks, states: Tensor, spans: Tensor, dy: Tensor
+    inputs: ScanInputs, sequence: Tensor, chunks: Chunks, saved: Tensor, dy: Tensor
 ) -> ScanInputs:
     """The gradients; that of BC is [directions, L, 2S]."""
     u, delta, _, A, D, bias = inputs
+    states, spans = _states_and_spans(saved, A)
     d_states, dBC = torch.empty_like(states), A.new_zeros(*u.shape[:2], 2 * A.shape[2])
-    shared = sequence, dy.contiguous(), states, d_states, A.new_empty(u.shape), torch.empty_like(states), dBC
+    shared = sequence, dy, states, d_states, A.new_empty(u.shape), torch.empty_like(states), dBC
     _sweep(kernels.backward_along, inputs, chunks, *shared)
     _carry(d_states, spans, A, chunks, against=True)
     du, d_delta = torch.empty_like(u), torch.empty_like(delta)
@@ -124,26 +131,21 @@ def pad_axis(values: Tensor, axis: int, size: int) -> Tensor:
     return functional.pad(values, (0, 0) * (-1 - axis) + (0, missing)) if missing else values
 
 
-def selective_scan(
+def selective_scan(*arguments: Tensor) -> tuple[Tensor, Tensor]:
+    return scan_forward(*_one_direction(*arguments), len(arguments[0]))
+
+
+def selective_scan_backward(dy: Tensor, saved: Tensor, *arguments: Tensor) -> tuple[Tensor, ...]:
+    gradients, size = scan_backward(*_one_direction(*arguments), saved, dy), arguments[2].shape[1]
+    du, d_delta, dBC, dA, dD, d_bias = (gradient[0] for gradient in gradients)
+    dB, dC = (half[:, :size].clone() for half in dBC.chunk(2, dim=1))
+    return du, d_delta, dA[:, :size], dB, dC, dD, d_bias
+
+
+def _one_direction(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, delta_bias: Tensor, offsets: Tensor
-) -> Tensor:
+) -> tuple[ScanInputs, Tensor, Chunks]:
     A, B, C = (pad_axis(values, -1, next_power_of_2(A.shape[1])) for values in (A, B, C))
-    inputs = u, delta, torch.cat([B, C], dim=1), A.float(), D.float(), delta_bias.float()
-    return _Scan.apply(plan_chunks(offsets, len(A), u.device), *(t.contiguous()[None] for t in inputs))
-
-
-class _Scan(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, chunks: Chunks, *tensors: Tensor) -> Tensor:
-        inputs = ScanInputs(*tensors)
-        sequence = torch.arange(inputs.u.shape[1], device=inputs.u.device)
-        y, states, spans = scan_forward(inputs, sequence, chunks, len(sequence))
-        ctx.chunks = chunks
-        ctx.save_for_backward(sequence, states, spans, *inputs)
-        return y
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        sequence, states, spans, *inputs = ctx.saved_tensors
-        return None, *scan_backward(ScanInputs(*inputs), sequence, ctx.chunks, states, spans, dy)
+    tensors = u, delta, torch.cat([B, C], dim=1), A.float(), D.float(), delta_bias.float()
+    inputs = ScanInputs(*(tensor[None] for tensor in tensors))
+    return inputs, torch.arange(len(u), device=u.device), plan_chunks(offsets, len(A), u.device)

@@ -1,32 +1,24 @@
 """`group_spread` in Triton: it never stores the [n, k, C] differences that PyTorch passes over ten times."""
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from feast.ops.triton_launch import launch
+from feast.ops.on_triton.launch import launch
 
 _POINTS, _CHANNELS = 16, 64
 
 
-class GroupSpread(torch.autograd.Function):
-    """On contiguous tensors, in float32."""
+def group_spread(rows: Tensor, groups: Tensor, centres: Tensor) -> Tensor:
+    return _spread(rows.float(), groups, centres.float(), None, None)
 
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, groups: Tensor, centres: Tensor) -> Tensor:
-        ctx.save_for_backward(rows, groups, centres)
-        return _spread(rows, groups, centres, None, None)
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, None, Tensor]:
-        rows, groups, centres = ctx.saved_tensors
-        d_rows = torch.zeros_like(rows)
-        return d_rows, None, _spread(rows, groups, centres, d_out.contiguous(), d_rows)
+def group_spread_backward(
+    d_out: Tensor, rows: Tensor, groups: Tensor, centres: Tensor
+) -> tuple[Tensor, Tensor]:
+    d_rows = torch.zeros_like(rows, dtype=torch.float32)
+    return d_rows, _spread(rows.float(), groups, centres.float(), d_out.float(), d_rows)
 
 
 def _spread(

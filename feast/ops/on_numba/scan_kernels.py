@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from feast.ops.scan.numba_plan import CHUNK_ROWS
+from feast.ops.on_numba.scan_plan import CHUNK_ROWS
 from feast.ops.simd.buffers import whole_vectors, zeros
 from feast.ops.simd.elementary import LOG2_E, exp2, sigmoid, softplus
 from feast.ops.simd.vector import LANES, accumulate, inlined, load, row_sums, store, subroutine, zero

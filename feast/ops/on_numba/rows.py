@@ -6,47 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn import functional
 
-from feast.ops.checks import check_indices
-from feast.ops.simd.buffers import as_array, suits_kernels
+from feast.ops.simd.buffers import as_array
 from feast.ops.simd.vector import LANES, accumulate, kernel, load, store, zero
 from preprocess.arrays import Float32, Int64
 
 
-def gather_rows(rows: Tensor, index: Tensor) -> Tensor:
-    """rows[index] as [*index.shape, C], with zeros where the index is -1."""
-    if suits_kernels(rows) and index.dtype == torch.int64:
-        check_indices("index", index, torch.int64, range(-1, len(rows)))
-        gathered = _Move.apply(rows, index.flatten(), index.numel(), _gather, _scatter)
-    else:
-        gathered = functional.pad(rows, (0, 0, 1, 0)).index_select(0, index.flatten() + 1)
-    return gathered.unflatten(0, index.shape)
-
-
-def mean_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
-    """[count, C] means of the rows in each group; zeros for a group without any."""
-    if suits_kernels(rows) and groups.dtype == torch.int64 and groups.shape == rows.shape[:1]:
-        check_indices("groups", groups, torch.int64, range(count))
-        sums = _Move.apply(rows, groups, count, _scatter, _gather)
-    else:  # summed in float32 whatever the rows are
-        sums = rows.new_zeros(count, rows.shape[1], dtype=torch.float32).index_add_(0, groups, rows.float())
-    # Counted by index_add, since bincount waits for a GPU.
-    sizes = sums.new_zeros(count).index_add_(0, groups, sums.new_ones(len(groups)))
-    return (sums / sizes.clamp_min(1).unsqueeze(1)).to(rows.dtype)
-
-
-def max_rows(rows: Tensor, groups: Tensor, count: int) -> Tensor:
-    """[count, C] greatest values in each group, of rows that are not negative."""
-    if suits_kernels(rows) and groups.dtype == torch.int64 and groups.shape == rows.shape[:1]:
-        check_indices("groups", groups, torch.int64, range(count))
-        return _Greatest.apply(rows, groups, count)
-    return rows.new_zeros(count, rows.shape[1]).scatter_reduce(
-        0, groups[:, None].expand_as(rows), rows, "amax"
-    )
-
-
-class _Greatest(torch.autograd.Function):
+class Greatest(torch.autograd.Function):
     """Rows that tie share the gradient, as in PyTorch, where the starting zero counts as one of them."""
 
     @staticmethod
@@ -65,7 +31,7 @@ class _Greatest(torch.autograd.Function):
         return d_rows, None, None
 
 
-class _Move(torch.autograd.Function):
+class Move(torch.autograd.Function):
     """A gather or a scatter into `count` rows. Each is the other's gradient, and both wait on memory."""
 
     @staticmethod
@@ -84,7 +50,7 @@ class _Move(torch.autograd.Function):
 
 
 @kernel
-def _gather(rows: Float32, index: Int64, out: Float32) -> None:
+def gather(rows: Float32, index: Int64, out: Float32) -> None:
     whole = out.shape[1] - out.shape[1] % LANES
     for target, source in enumerate(index):
         for c in range(0, whole, LANES):
@@ -94,7 +60,7 @@ def _gather(rows: Float32, index: Int64, out: Float32) -> None:
 
 
 @kernel
-def _scatter(rows: Float32, index: Int64, out: Float32) -> None:
+def scatter(rows: Float32, index: Int64, out: Float32) -> None:
     whole = out.shape[1] - out.shape[1] % LANES
     out[:] = 0
     for source, target in enumerate(index):

@@ -9,39 +9,27 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from feast.ops.sparse_conv.triton_plan import TAPS, TILE, ConvPlan, TapPairs, Tiles
-from feast.ops.triton_launch import launch
+from feast.ops.neighbours import derive
+from feast.ops.on_triton.launch import launch
+from feast.ops.on_triton.sparse_conv_plan import TAPS, TILE, ConvPlan, TapPairs, Tiles
 
 # The weight gradient is summed in parts, to fill the device. The parts should stay in its L2 cache.
 _MOST_PARTS, _ROWS_WORTH_A_PART, _MOST_PARTIAL_ELEMENTS = 64, 256, 2**23
 
 
-def submanifold_conv(features: Tensor, weight: Tensor, plan: ConvPlan) -> Tensor:
-    """In autocast's type if it is on. The weight's gradient is never rounded to that type."""
-    device = features.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else features.dtype
-    return _Convolution.apply(features.to(torch.float32 if dtype.itemsize > 2 else dtype), weight, plan)
+def submanifold_conv(features: Tensor, weight: Tensor, table: Tensor) -> Tensor:
+    return _convolve(features, weight.to(features.dtype), derive(ConvPlan, table).tiles, adjoint=False)
 
 
-class _Convolution(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, weight: Tensor, plan: ConvPlan) -> Tensor:
-        features, weight = features.contiguous(), weight.to(features.dtype).contiguous()
-        ctx.save_for_backward(features, weight)
-        ctx.plan = plan
-        return _convolve(features, weight, plan.tiles, adjoint=False)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
-        (features, weight), d_out = ctx.saved_tensors, d_out.contiguous()
-        return (
-            _convolve(d_out, weight, ctx.plan.tiles, adjoint=True) if ctx.needs_input_grad[0] else None,
-            _weight_gradient(features, d_out, ctx.plan.pairs) if ctx.needs_input_grad[1] else None,
-            None,
-        )
+def submanifold_conv_backward(
+    d_out: Tensor, features: Tensor, weight: Tensor, table: Tensor
+) -> tuple[Any, ...]:
+    plan = derive(ConvPlan, table)
+    return (
+        lambda: _convolve(d_out, weight.to(features.dtype), plan.tiles, adjoint=True),
+        lambda: _weight_gradient(features, d_out, plan.pairs),
+    )
 
 
 def _convolve(features: Tensor, weight: Tensor, tiles: Tiles, *, adjoint: bool) -> Tensor:
