@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from feast.data.batch import Clouds
-from feast.nn.layers import Execution, SparseConv
+from feast.nn.layers import SparseConv
 from feast.nn.mamba import BidirectionalMamba
 
 _PRODUCTS_PER_STATE = 3  # the decay, B and C
@@ -21,7 +21,7 @@ def count_flops(model: nn.Module, batch: Clouds) -> int:
 
     def count(module: nn.Module, inputs: tuple[Any, ...]) -> None:
         if isinstance(module, SparseConv):
-            unseen.append(int((inputs[1].table >= 0).sum()) * module.weight[0].numel())
+            unseen.append(int((inputs[1].adjacent >= 0).sum()) * module.weight[0].numel())
         elif isinstance(module, BidirectionalMamba):
             weights = module.ahead.weights()
             layers = sum(layer.numel() for layer in (weights.conv_weight, weights.x_proj, weights.dt_proj))
@@ -29,8 +29,8 @@ def count_flops(model: nn.Module, batch: Clouds) -> int:
 
     with (
         nn.modules.module.register_module_forward_pre_hook(count),
-        patch("feast.ops.layers.linear.suits_kernels", lambda *_: False),
+        patch("feast.ops.layers.suits_kernels", lambda *_: False),
         FlopCounterMode(display=False) as counter,
     ):
-        model(batch, Execution("numba"))
+        model(batch)
     return counter.get_total_flops() + 2 * sum(unseen)

@@ -61,19 +61,15 @@ def _prepared(folder: Path, preset: str) -> tuple[Any, "Callable[[], Any]"]:
 
 
 def _ours(folder: Path, preset: str) -> Cost:
-    from feast.nn.layers import Execution
-
     model, batch = _prepared(folder, preset)
-    forward = partial(model, execution=Execution("numba"))
-    return _cost(model, lambda: forward(batch()), partial(forward, batch()))
+    return _cost(model, lambda: model(batch()), partial(model, batch()))
 
 
 def _our_flops(folder: Path, preset: str) -> int:
     from benchmarks.flops import count_flops
-    from feast.nn.layers import Execution
 
     model, batch = _prepared(folder, preset)
-    model.requires_grad_(False)(batch(), Execution("numba"))  # compiles here, outside the measured memory
+    model.requires_grad_(False)(batch())  # compiles here, outside the measured memory
     return count_flops(model, batch())
 
 

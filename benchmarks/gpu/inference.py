@@ -1,25 +1,21 @@
 """Labelling a scan with `base`: how long it takes, and whether a CPU gives the same labels."""
 
-from functools import cache, partial
 from itertools import cycle
 
 import torch
-from feast.models.catalogue import Network
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmarks.gpu.bench import Bench
 from benchmarks.gpu.plans import ALL_INPUTS, POINTS_ONLY, plan_of
 from benchmarks.gpu.training import trained_weights
 from feast.data.batch import Clouds, to_device
-from feast.nn.layers import Execution
+from feast.ops import set_backend
 from feast.pipeline.plan import Plan
 from feast.runtime.runtime import start_runtime
 from feast.training.trainer import new_network
-from preprocess.cache.entry import NewEntry
-from preprocess.datasets.base import RawFrame
 from preprocess.stages.base import Frame
-from preprocess.stages.catalogue import STAGES
 from preprocess.stages.ingest import INGEST
+from preprocess.stages.memory import computed_frame
 
 _TARGET_MS = {POINTS_ONLY: 15, ALL_INPUTS: 25}
 
@@ -37,9 +33,9 @@ def _measure_preset(bench: Bench, preset: str) -> None:
             new_network(plan.config)[1].to(bench.device).eval(),
         )
 
-        def label(batch: Clouds, execution: Execution = runtime.execution) -> Tensor:
+        def label(batch: Clouds) -> Tensor:
             with runtime.autocast():
-                return _labels(model, to_device(batch, bench.device), execution)
+                return _labels(model, to_device(batch, bench.device))
 
         batches = _validation_batches(plan)
         loaded, on_device = cycle(batches), cycle(to_device(batches, bench.device))
@@ -52,12 +48,12 @@ def _measure_preset(bench: Bench, preset: str) -> None:
         raw = next(raw for shard in single.shards for raw in shard.frames if raw.id in plan.splits["val"])
 
         def from_file() -> object:
-            frame = _uncached_frame(single, raw)
+            frame = computed_frame(raw.id, single.dataset.read(raw), single.config.all_stages)
             return frame.load(INGEST).in_file_order(label(_batch(single, frame)).cpu().numpy(), -1)
 
         row["raw_file_to_labels_ms"] = bench.milliseconds(from_file, 3)
-        peer = partial(label, execution=Execution(bench.peer()))
-        row["extensions_ms"] = bench.milliseconds(lambda: peer(next(on_device)))
+        set_backend(bench.peer())
+        row["extensions_ms"] = bench.milliseconds(lambda: label(next(on_device)))
 
 
 def measure_agreement(bench: Bench) -> None:
@@ -65,16 +61,17 @@ def measure_agreement(bench: Bench) -> None:
         plan = plan_of(bench, ALL_INPUTS)
         model, batch = new_network(plan.config)[1].eval(), _validation_batches(plan)[0]
         model.load_state_dict(torch.load(trained_weights(bench), map_location="cpu"))
-        on_cpu = _labels(model, batch, Execution("numba"))
+        set_backend("numba")
+        on_cpu = _labels(model, batch)
         start_runtime(plan.config, bench.threads)
-        there = _labels(model.to(bench.device), to_device(batch, bench.device), Execution(bench.ours))
+        there = _labels(model.to(bench.device), to_device(batch, bench.device))
         row |= {"share": float((there.cpu() == on_cpu).double().mean()), "target": 0.999}
         row["classes_predicted"] = len(on_cpu.unique())  # with one, agreement would say little
 
 
 @torch.no_grad()
-def _labels(model: Network, batch: Clouds, execution: Execution) -> Tensor:
-    return model(batch, execution).logits.argmax(dim=1)
+def _labels(model: nn.Module, batch: Clouds) -> Tensor:
+    return model(batch).logits.argmax(dim=1)
 
 
 def _validation_batches(plan: Plan) -> list[Clouds]:
@@ -83,14 +80,3 @@ def _validation_batches(plan: Plan) -> list[Clouds]:
 
 def _batch(plan: Plan, frame: Frame) -> Clouds:
     return plan.config.model.sampler(plan.config).tile(frame, 0).batch
-
-
-def _uncached_frame(plan: Plan, raw: RawFrame) -> Frame:
-    """A frame that computes each stage in memory."""
-
-    @cache
-    def entry(stage: str) -> NewEntry:
-        return STAGES[stage].compute(frame, plan.config.all_stages.get(stage))
-
-    frame = Frame(raw.id, entry, plan.dataset.read(raw))
-    return frame

@@ -32,7 +32,7 @@ def _compare_mixer(bench: Bench, floors: Floors, shape: str, mixer: Bidirectiona
     """What the model calls: gather, convolution, projections, scan and scatter, in both directions."""
     sequence = torch.cat([torch.randperm(len(x), device=x.device) for _ in range(_ORDERS)])
     offsets = torch.tensor([0, len(sequence)])
-    weights = [*vars(mixer.ahead.weights()).values(), *vars(mixer.behind.weights()).values()]
+    weights = [*mixer.ahead.weights(), *mixer.behind.weights()]
 
     def on(backend: Backend) -> Work:
         def mix(x: Tensor, *weights: Tensor) -> Tensor:

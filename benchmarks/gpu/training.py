@@ -24,6 +24,11 @@ def trained_weights(bench: Bench) -> Path:
     return bench.work / "trained.pt"
 
 
+def _trainer(bench: Bench, preset: str, **overrides: Any) -> Trainer:
+    plan = plan_of(bench, preset, **overrides)
+    return Trainer(plan, plan.run_folder, bench.threads)
+
+
 def measure_feast(bench: Bench) -> None:
     _measure_recipe(bench)
     with bench.row("base, all inputs, a step on one scan") as row:
@@ -33,8 +38,8 @@ def measure_feast(bench: Bench) -> None:
 
 def _measure_recipe(bench: Bench) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: bench.threads])  # the workers inherit it
-    trainer = Trainer(plan_of(bench, ALL_INPUTS), bench.threads)
-    batches, settings = trainer.batches(), trainer.plan.config.train
+    trainer = _trainer(bench, ALL_INPUTS)
+    batches, settings = trainer.batches(), trainer.config.train
     workers = max(1, trainer.runtime.loader_workers)
     with bench.row("base, all inputs, loader included") as row:
         trainer.take_step(batches)
@@ -55,10 +60,10 @@ def _scans_per_second(bench: Bench, trainer: Trainer, batches: Iterator[Training
     """A mean by the wall clock, since a median would hide the loader's stalls."""
     scans = 0
 
-    def counted(drawn: TrainingBatch) -> TrainingBatch:
+    def counted(loaded: TrainingBatch) -> TrainingBatch:
         nonlocal scans
-        scans += sum(len(batch.frame_ids) for batch in drawn.passes)
-        return drawn
+        scans += sum(len(batch.frame_ids) for batch in loaded.microbatches)
+        return loaded
 
     bench.wait()
     start = time.perf_counter()
@@ -78,7 +83,7 @@ def measure_pcm(bench: Bench) -> None:
 def _time_step(bench: Bench, preset: str, backend: Backend, row: dict[str, Any], prefix: str = "") -> None:
     gc.collect()  # an earlier trainer must not count towards the peak
     one_scan = {"batch_size": 1, "accumulate": 1, "loader_workers": 0}
-    trainer = Trainer(plan_of(bench, preset, ops={"backend": backend}, train=one_scan), bench.threads)
+    trainer = _trainer(bench, preset, ops={"backend": backend}, train=one_scan)
     loaded = cycle([next(trainer.batches())])
     with bench.peak_memory(row, f"{prefix}peak_gb"):
         row[f"{prefix}ms"] = bench.milliseconds(lambda: trainer.take_step(loaded), 10)

@@ -34,7 +34,7 @@ class SparseConv(nn.Module):
 
     def forward(self, rows: Tensor, level: Level, residual: Tensor | None = None) -> Tensor:
         rows = self.norm(submanifold_conv(rows, self.weight, level.neighbours))
-        return (rows if residual is None else residual + rows).relu_()
+        return (rows if residual is None else rows.add_(residual)).relu_()
 
 
 class SparseResidual(nn.Module):

@@ -56,7 +56,12 @@ class BidirectionalMamba(nn.Module):
         to_values, to_gate = self.in_proj.weight.chunk(2)
         directions = self.ahead.weights(), self.behind.weights()
         scanned = bidirectional_scan(linear(rows, to_values), order.rows, order.offsets, *directions)
-        return linear(scanned * functional.silu(linear(rows, to_gate)), self.out_proj.weight / order.visits)
+        gate = linear(rows, to_gate)
+        if torch.is_grad_enabled():
+            gated = scanned * functional.silu(gate)
+        else:  # a CPU takes longer to allocate these rows than to compute them
+            gated = scanned.mul_(functional.silu(gate, inplace=True))
+        return linear(gated, self.out_proj.weight / order.visits)
 
 
 class MambaBlock(nn.Module):

@@ -31,7 +31,7 @@ def test_forward_and_backward_read_nothing_back_from_the_device(folder, model, m
     for operator in ("mamba.bidirectional_scan", "layers.submanifold_conv"):  # on a GPU these are kernels
         monkeypatch.setattr(f"feast.nn.{operator}", lambda x, *_, **__: x)
     running = trainer_of(plan_for(folder, model, train={"batch_size": 2}), threads=1)
-    passes, network = next(running.batches()).passes, running.model.to("meta")
+    passes, network = next(running.batches()).microbatches, running.model.to("meta")
     runtime = Runtime(torch.device("meta"), 0, False)
     with using("reference"):
         _, means = accumulate_gradients(network, passes, 2, running.plan.config, runtime, 0)
@@ -40,7 +40,7 @@ def test_forward_and_backward_read_nothing_back_from_the_device(folder, model, m
 
 def test_pinning_reaches_every_tensor(folder):
     drawn = next(trainer_of(plan_for(folder, "feast"), threads=1).batches())
-    (batch,) = map_tensors(drawn, lambda tensor: tensor.to("meta")).passes
+    (batch,) = map_tensors(drawn, lambda tensor: tensor.to("meta")).microbatches
     tensors = [
         batch.xyz,
         batch.levels[1].orders["nearest"],
@@ -92,6 +92,8 @@ def test_weights_trained_on_a_gpu_give_the_same_labels_on_a_cpu(folder, model):
     labels = []
     for device in ("cuda", "cpu"):
         ops = plan.config.ops.model_copy(update={"device": device, "precision": "float32"})
-        evaluate(replace(plan, config=plan.config.model_copy(update={"ops": ops})), threads=2)
+        evaluate(
+            replace(plan, config=plan.config.model_copy(update={"ops": ops})), plan.run_folder, threads=2
+        )
         labels.append(zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["labels"][:])
     assert len(set(labels[0])) > 1 and (labels[0] == labels[1]).mean() >= 0.999

@@ -42,7 +42,7 @@ class Coarsen(nn.Module):
         self.norm = nn.BatchNorm1d(coarse)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
-        children = self.norm(self.features(rows) + self.offsets(coarse.finer_offsets)).relu_()
+        children = self.norm(self.features(rows).add_(self.offsets(coarse.finer_offsets))).relu_()
         return self.pool(children, coarse.from_finer, len(coarse))
 
 
@@ -56,7 +56,7 @@ class Refine(nn.Module):
         self.norm = nn.BatchNorm1d(out_width)
 
     def forward(self, rows: Tensor, skip: Tensor, coarse: Level) -> Tensor:
-        return self.norm(self.skip(skip) + gather_rows(self.coarse(rows), coarse.from_finer)).relu_()
+        return self.norm(self.skip(skip).add_(gather_rows(self.coarse(rows), coarse.from_finer))).relu_()
 
 
 class MambaUNet(nn.Module):
