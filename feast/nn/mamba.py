@@ -56,12 +56,12 @@ class BidirectionalMamba(nn.Module):
         to_values, to_gate = self.in_proj.weight.chunk(2)
         directions = self.ahead.weights(), self.behind.weights()
         scanned = bidirectional_scan(linear(rows, to_values), order.rows, order.offsets, *directions)
-        gate = linear(rows, to_gate)
-        if torch.is_grad_enabled():
-            gated = scanned * functional.silu(gate)
-        else:  # a CPU takes longer to allocate these rows than to compute them
-            gated = scanned.mul_(functional.silu(gate, inplace=True))
-        return linear(gated, self.out_proj.weight / order.visits)
+        return linear(_gated(scanned, linear(rows, to_gate)), self.out_proj.weight / order.visits)
+
+
+def _gated(rows: Tensor, gate: Tensor) -> Tensor:
+    """In place where it can be, since a CPU takes longer to allocate such rows than to compute them."""
+    return rows * functional.silu(gate) if torch.is_grad_enabled() else functional.silu(gate, True).mul_(rows)
 
 
 class MambaBlock(nn.Module):

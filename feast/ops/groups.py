@@ -5,11 +5,12 @@ from torch import Tensor
 
 from feast.ops import library
 from feast.ops.backend import Requested, backend_for
+from feast.ops.layers import gather_rows
 
 
-def group_rows(rows: Tensor, groups: Tensor, shifts: Tensor, *, backend: Requested | None = None) -> Tensor:
+def group_rows(rows: Tensor, groups: Tensor, shifts: Tensor) -> Tensor:
     """[n * k, C]: rows[groups[i, j]] + shifts[i]."""
-    return library.group_rows(rows, groups, shifts, backend=backend_for(backend, rows)).flatten(0, 1)
+    return (gather_rows(rows, groups) + shifts.unsqueeze(1)).flatten(0, 1)
 
 
 def group_spread(

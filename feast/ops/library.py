@@ -136,8 +136,8 @@ def _composite(name: str, backend: Backend) -> Any:
 
 
 _SCAN = {"u": "L E", "delta": "L E", "A": "E S", "B": "L S", "C": "L S", "D": "E", "delta_bias": "E"}
-_WEIGHTS = reference.ScanWeights._fields, ("2 E 4", "2 E", "2 R+2S E", "2 E R", "2 E", "2 E S", "2 E")
-_DIRECTIONS = dict(zip(*_WEIGHTS, strict=True))
+_WEIGHT_AXES = "2 E 4", "2 E", "2 R+2S E", "2 E R", "2 E", "2 E S", "2 E"  # two directions of ScanWeights
+_DIRECTIONS = dict(zip(reference.ScanWeights._fields, _WEIGHT_AXES, strict=True))
 _GROUPS = {"rows": "N C", "groups": "n k"}
 
 selective_scan = Operator("selective_scan", _SCAN | {"offsets": "bounds"}, "L E", states=True)
@@ -147,6 +147,5 @@ bidirectional_scan = Operator(
 submanifold_conv = Operator(
     "submanifold_conv", {"features": "N Cin", "weight": "27 Cin Cout", "table": "N 27"}, "N Cout"
 )
-group_rows = Operator("group_rows", _GROUPS | {"shifts": "n C"}, "n k C", triton=False)
 group_spread = Operator("group_spread", _GROUPS | {"centres": "n C"}, "n C")
 group_max = Operator("group_max", _GROUPS, "n C", states=True, triton=False)

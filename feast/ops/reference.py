@@ -111,10 +111,6 @@ def _apply_tap(rows: Tensor, sources: Tensor, tap: Tensor) -> Tensor:
     return rows.index_select(0, sources) @ tap.to(rows.dtype)
 
 
-def group_rows(rows: Tensor, groups: Tensor, shifts: Tensor) -> Tensor:
-    return _gathered(rows, groups) + shifts.unsqueeze(1)
-
-
 def group_spread(rows: Tensor, groups: Tensor, centres: Tensor) -> Tensor:
     return (_gathered(rows, groups) - centres.unsqueeze(1)).square().mean(dim=1)
 

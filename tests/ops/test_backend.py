@@ -130,7 +130,6 @@ def operators():
             partial(bidirectional_scan, rows, torch.arange(6), offsets_of([6]), weights, weights),
         ),
         ("submanifold_conv", partial(submanifold_conv, rows, torch.randn(27, 4, 4), NeighbourTable(table))),
-        ("group_rows", partial(groups.group_rows, rows, members, rows)),
         ("group_spread", partial(groups.group_spread, rows, members, rows)),
         ("group_max", partial(groups.group_max, rows, members)),
         ("group_max", partial(groups.run_max, rows, 2)),

@@ -9,15 +9,19 @@ from tests.ops.comparison import BACKENDS, assert_agree
 SHAPES = [(1, 1, 1, 1), (40, 17, 12, 19), (30, 50, 5, 32)]
 
 
-@pytest.mark.parametrize("operator", [group_rows, group_spread])
 @pytest.mark.parametrize(("size", "count", "k", "width"), SHAPES)
-def test_gathering_agrees_with_the_reference(operator, size, count, k, width):
-    groups = torch.randint(size, (count, k))
-
-    def on(backend):
-        return lambda rows, centres: operator(rows, groups, centres, backend=backend)
-
-    assert_agree(on("numba"), on("reference"), [torch.randn(size, width), torch.randn(count, width)])
+def test_gathering_agrees_with_the_formulas(size, count, k, width):
+    groups, inputs = torch.randint(size, (count, k)), [torch.randn(size, width), torch.randn(count, width)]
+    assert_agree(
+        lambda rows, shifts: group_rows(rows, groups, shifts),
+        lambda rows, shifts: (rows[groups] + shifts[:, None]).flatten(0, 1),
+        inputs,
+    )
+    assert_agree(
+        lambda rows, centres: group_spread(rows, groups, centres, backend="numba"),
+        lambda rows, centres: ((rows[groups] - centres[:, None]) ** 2).mean(dim=1),
+        inputs,
+    )
 
 
 @pytest.mark.parametrize(("size", "count", "k", "width"), SHAPES)

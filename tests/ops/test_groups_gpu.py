@@ -18,7 +18,7 @@ def check(backend, device, count, k, width, dtype, padding=0):
         padded = torch.nn.functional.pad(rows, (0, 0, skipped, 0))
         spread = group_spread(padded, groups + skipped, centres, backend=chosen)
         # Offsets would make near-equal maxima, which rounding could swap.
-        pairs = group_rows(rows, groups, torch.zeros_like(centres), backend=chosen)
+        pairs = group_rows(rows, groups, torch.zeros_like(centres))
         return spread + run_max(pairs, k, backend=chosen) + group_max(rows, groups, backend=chosen)
 
     tensors = [torch.randn(width, size, device=device).T for size in (count + 3, count)]

@@ -14,6 +14,7 @@ from feast.nn import MambaBlock, SparseConv, swap_layers
 from feast.ops import NeighbourTable, submanifold_conv
 from tests.ops.comparison import BACKENDS, output_and_gradients, using
 from tests.ops.mambapy_oracle import direction_weights, offsets_of, scan_inputs
+from tests.ops.test_sparse_conv_gpu import interprets_loops
 
 
 def row_table(count):
@@ -34,7 +35,6 @@ def arguments_of(name, width):
         "selective_scan": [*scan_inputs(9, width, 3), offsets_of([7, 2])],
         "bidirectional_scan": [rows, torch.randint(9, (12,)), offsets_of([8, 4]), *both],
         "submanifold_conv": [rows, torch.randn(27, width, width), row_table(9)],
-        "group_rows": [rows, groups, torch.randn(5, width)],
         "group_spread": [rows, groups, torch.randn(5, width)],
         "group_max": [rows, groups],
     }[name]
@@ -45,13 +45,14 @@ ON_BOTH = ["selective_scan", "bidirectional_scan", "submanifold_conv", "group_sp
 
 
 @pytest.mark.parametrize("width", [5, 16])
-@pytest.mark.parametrize("name", [*ON_BOTH, "group_rows", "group_max"])
+@pytest.mark.parametrize("name", [*ON_BOTH, "group_max"])
 def test_opcheck(name, width):
     torch.library.opcheck(getattr(torch.ops.feast, name), (*arguments_of(name, width), "numba"))
 
 
 @pytest.mark.triton
-@pytest.mark.parametrize("name", ["selective_scan", "bidirectional_scan", "group_spread"])
+@interprets_loops
+@pytest.mark.parametrize("name", ON_BOTH)
 def test_opcheck_on_triton(name):
     torch.library.opcheck(getattr(torch.ops.feast, name), (*arguments_of(name, 5), "triton"))
 

@@ -34,7 +34,7 @@ def test_forward_and_backward_read_nothing_back_from_the_device(folder, model, m
     passes, network = next(running.batches()).microbatches, running.model.to("meta")
     runtime = Runtime(torch.device("meta"), 0, False)
     with using("reference"):
-        _, means = accumulate_gradients(network, passes, 2, running.plan.config, runtime, 0)
+        _, means = accumulate_gradients(network, passes, 2, running.config, runtime, 0)
     assert means["loss"].is_meta and next(network.parameters()).grad.is_meta
 
 

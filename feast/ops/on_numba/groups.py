@@ -13,15 +13,6 @@ from feast.ops.simd.vector import LANES, accumulate, kernel, load, store, where_
 from preprocess.arrays import Float32, Int64
 
 
-def group_rows(rows: Tensor, groups: Tensor, shifts: Tensor) -> Tensor:
-    (out,) = _run(_rows, groups, [rows, shifts], [groups.numel()])
-    return out.unflatten(0, groups.shape)
-
-
-def group_rows_backward(d_out: Tensor, rows: Tensor, groups: Tensor, shifts: Tensor) -> list[Tensor]:
-    return _run(_rows_backward, groups, [d_out.flatten(0, 1)], [len(rows), len(shifts)], torch.zeros)
-
-
 def group_spread(rows: Tensor, groups: Tensor, centres: Tensor) -> Tensor:
     return _run(_spread, groups, [rows, centres], [len(groups)])[0]
 
@@ -46,26 +37,6 @@ def _run(
     outputs = [new(length, whole_vectors(width), dtype=torch.float32, device="cpu") for length in lengths]
     work(*map(as_array, (groups, *map(pad_columns, inputs), *outputs)))
     return [output[:, :width] for output in outputs]
-
-
-@kernel
-def _rows(groups: Int64, rows: Float32, shifts: Float32, out: Float32) -> None:
-    count, k = groups.shape
-    for i in range(count):
-        for j in range(k):
-            for c in range(0, rows.shape[1], LANES):
-                store(out, (i * k + j, c), load(rows, (groups[i, j], c)) + load(shifts, (i, c)))
-
-
-@kernel
-def _rows_backward(groups: Int64, d_out: Float32, d_rows: Float32, d_shifts: Float32) -> None:
-    count, k = groups.shape
-    for i in range(count):
-        for j in range(k):
-            for c in range(0, d_rows.shape[1], LANES):
-                gradient = load(d_out, (i * k + j, c))
-                accumulate(d_rows, (groups[i, j], c), gradient)
-                accumulate(d_shifts, (i, c), gradient)
 
 
 @kernel
