@@ -18,7 +18,7 @@ def check(backend, device, count, k, width, dtype, padding=0):
         padded = torch.nn.functional.pad(rows, (0, 0, skipped, 0))
         spread = group_spread(padded, groups + skipped, centres, backend=chosen)
         # Offsets would make near-equal maxima, which rounding could swap.
-        pairs = group_rows(rows, groups, torch.zeros_like(centres), backend=chosen)
+        pairs = group_rows(rows, groups, torch.zeros_like(centres))
         return spread + run_max(pairs, k, backend=chosen) + group_max(rows, groups, backend=chosen)
 
     tensors = [torch.randn(width, size, device=device).T for size in (count + 3, count)]
@@ -45,7 +45,7 @@ def test_compiles_once_for_any_number_of_rows(compiled):
 
 @pytest.mark.parametrize("dtype", TOLERANCES, ids=str)
 def test_the_extensions_need_only_pytorch(monkeypatch, dtype):
-    monkeypatch.setattr("feast.ops.checks.choose_backend", lambda backend, device: backend)
+    monkeypatch.setattr("feast.ops.backend.choose_backend", lambda backend, device: backend)
     check("extensions", "cpu", 17, 5, 19, dtype)
 
 

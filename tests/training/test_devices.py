@@ -9,11 +9,11 @@ import zarr
 
 from feast.data.batch import map_tensors
 from feast.evaluation.evaluate import evaluate
-from feast.nn.layers import Execution
 from feast.runtime.runtime import Runtime, naming_memory
 from feast.training.trainer import train
 from feast.training.update import accumulate_gradients
 from preprocess.errors import InputError
+from tests.ops.comparison import using
 from tests.tiny import build, settings, trainer_of
 
 MODELS = {"feast": None, "pcm-tiny": {"size": "small", "dela": True, "points": 256}}
@@ -29,17 +29,18 @@ def plan_for(folder, model, **overrides):
 def test_forward_and_backward_read_nothing_back_from_the_device(folder, model, monkeypatch):
     """Meta tensors have no values, so whatever would make the host wait for a GPU raises."""
     for operator in ("mamba.bidirectional_scan", "layers.submanifold_conv"):  # on a GPU these are kernels
-        monkeypatch.setattr(f"feast.models.{operator}", lambda x, *_, **__: x)
+        monkeypatch.setattr(f"feast.nn.{operator}", lambda x, *_, **__: x)
     running = trainer_of(plan_for(folder, model, train={"batch_size": 2}), threads=1)
-    passes, network = next(running.batches()).passes, running.model.to("meta")
-    runtime = Runtime(torch.device("meta"), Execution("reference"), 0, False)
-    _, means = accumulate_gradients(network, passes, 2, running.plan.config, runtime, 0)
+    passes, network = next(running.batches()).microbatches, running.model.to("meta")
+    runtime = Runtime(torch.device("meta"), 0, False)
+    with using("reference"):
+        _, means = accumulate_gradients(network, passes, 2, running.config, runtime, 0)
     assert means["loss"].is_meta and next(network.parameters()).grad.is_meta
 
 
 def test_pinning_reaches_every_tensor(folder):
     drawn = next(trainer_of(plan_for(folder, "feast"), threads=1).batches())
-    (batch,) = map_tensors(drawn, lambda tensor: tensor.to("meta")).passes
+    (batch,) = map_tensors(drawn, lambda tensor: tensor.to("meta")).microbatches
     tensors = [
         batch.xyz,
         batch.levels[1].orders["nearest"],
@@ -91,6 +92,8 @@ def test_weights_trained_on_a_gpu_give_the_same_labels_on_a_cpu(folder, model):
     labels = []
     for device in ("cuda", "cpu"):
         ops = plan.config.ops.model_copy(update={"device": device, "precision": "float32"})
-        evaluate(replace(plan, config=plan.config.model_copy(update={"ops": ops})), threads=2)
+        evaluate(
+            replace(plan, config=plan.config.model_copy(update={"ops": ops})), plan.run_folder, threads=2
+        )
         labels.append(zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["labels"][:])
     assert len(set(labels[0])) > 1 and (labels[0] == labels[1]).mean() >= 0.999
