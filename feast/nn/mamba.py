@@ -6,11 +6,10 @@ from collections.abc import Sequence
 import torch
 from timm.layers import DropPath
 from torch import Tensor, nn
-from torch.nn import functional
 
 from feast.data.batch import Level
 from feast.nn.ordering import ScanOrder, scan_order
-from feast.ops.layers import linear
+from feast.ops.layers import gated, linear
 from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
 
 _EXPANSION, _CONV_TAPS = 2, 4
@@ -56,12 +55,7 @@ class BidirectionalMamba(nn.Module):
         to_values, to_gate = self.in_proj.weight.chunk(2)
         directions = self.ahead.weights(), self.behind.weights()
         scanned = bidirectional_scan(linear(rows, to_values), order.rows, order.offsets, *directions)
-        return linear(_gated(scanned, linear(rows, to_gate)), self.out_proj.weight / order.visits)
-
-
-def _gated(rows: Tensor, gate: Tensor) -> Tensor:
-    """In place where it can be, since a CPU takes longer to allocate such rows than to compute them."""
-    return rows * functional.silu(gate) if torch.is_grad_enabled() else functional.silu(gate, True).mul_(rows)
+        return linear(gated(scanned, linear(rows, to_gate)), self.out_proj.weight / order.visits)
 
 
 class MambaBlock(nn.Module):

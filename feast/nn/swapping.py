@@ -3,7 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.ops.layers import linear
+from feast.ops.layers import linear, rms_norm, suits_labelling_kernels
+from feast.ops.on_numba.elementwise import batch_norm
 
 
 class Linear(nn.Linear):
@@ -17,14 +18,30 @@ class BatchNorm1d(nn.BatchNorm1d):
     """A tiny cloud can shrink to a single row. PyTorch refuses it; here it gets the running statistics."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.numel() > self.num_features or not self.track_running_stats:
+        if self.running_mean is None or self.running_var is None:
             return super().forward(input)
+        if self.training and input.numel() > self.num_features:
+            return super().forward(input)
+        if (
+            self.affine
+            and suits_labelling_kernels(input, self.weight)
+            and input.shape[1] == self.num_features
+        ):
+            scale = self.weight * (self.running_var + self.eps).rsqrt()
+            return batch_norm(input, self.running_mean, scale, self.bias)
         return functional.batch_norm(
             input, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
         )
 
 
-_SWAPS: dict[type, type] = {nn.Linear: Linear, nn.BatchNorm1d: BatchNorm1d}
+class RMSNorm(nn.RMSNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return (
+            rms_norm(x, self.weight, self.eps) if self.elementwise_affine and self.eps else super().forward(x)
+        )
+
+
+_SWAPS: dict[type, type] = {nn.Linear: Linear, nn.BatchNorm1d: BatchNorm1d, nn.RMSNorm: RMSNorm}
 
 
 def swap_layers(network: nn.Module) -> nn.Module:

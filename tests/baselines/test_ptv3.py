@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from feast.models.ptv3.attention import HEAD_WIDTH, PatchAttention, cut_patches
-from feast.models.ptv3.linear import LinearGelu, WideLinear
 from preprocess.errors import InputError
 from tests.baselines.clouds import cloud, dense_conv, network, random_batch, with_random_norms
 
@@ -79,18 +78,6 @@ def test_only_training_shuffles_the_curves():
     model, batch = network("ptv3", patch=16, drop_path=0), random_batch(200)
     assert not torch.equal(model(batch), model(batch))
     assert torch.equal(model.eval()(batch), model(batch))
-
-
-@pytest.mark.parametrize("count", [1, 77])
-@pytest.mark.parametrize(
-    ("kind", "activate"), [(WideLinear, torch.nn.Identity()), (LinearGelu, torch.nn.GELU())]
-)
-def test_the_linear_layers_give_the_same_with_and_without_gradients(kind, activate, count):
-    layer, rows = kind(128, 384), torch.randn(count, 128)
-    expected = activate(rows @ layer.weight.T + layer.bias)
-    torch.testing.assert_close(layer(rows), expected)
-    with torch.no_grad():
-        torch.testing.assert_close(layer(rows), expected)
 
 
 def test_a_batch_without_curves_is_refused():

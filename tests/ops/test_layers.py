@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from feast.nn import dense, gather_rows, max_rows, mean_rows, recomputable, swap_layers
 from feast.nn.recomputation import checkpoint_activations
-from feast.ops.layers import linear
+from feast.ops.layers import gated, linear
 from feast.ops.layers.lovasz import lovasz_slopes
 from tests.ops.comparison import assert_agree, assert_ignores_thread_count
 
@@ -24,8 +24,21 @@ def check(operator, oracle, inputs):
 @pytest.mark.parametrize("outputs", [19, 48])
 @pytest.mark.parametrize(("count", "width"), SHAPES)
 def test_linear_agrees_with_pytorch(count, width, outputs):
-    for bias in [], [torch.randn(outputs)]:
+    for bias in [], [torch.randn(outputs)], [torch.randn(count, outputs)]:
         check(linear, functional.linear, [torch.randn(count, width), torch.randn(outputs, width), *bias])
+
+
+@pytest.mark.parametrize(("count", "width"), [*SHAPES, (1, 640), (77, 640)])
+def test_the_layers_for_labelling_agree_with_pytorch(count, width):
+    plain = torch.nn.Sequential(
+        torch.nn.Linear(width, width), torch.nn.BatchNorm1d(width), torch.nn.RMSNorm(width, 1e-5)
+    )
+    for tensor in (*plain[1:].parameters(), plain[1].running_mean, plain[1].running_var):
+        torch.nn.init.uniform_(tensor, 0.5, 2)
+    rows, gate = torch.randn(2, count, width)
+    with torch.no_grad():
+        torch.testing.assert_close(swap_layers(deepcopy(plain.eval()))(rows), plain(rows))
+        torch.testing.assert_close(gated(rows, gate), rows * functional.silu(gate))
 
 
 def test_linear_follows_autocast():

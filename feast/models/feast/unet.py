@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from feast.data.batch import Level
 from feast.models.feast.settings import SIZES, FeastSettings
 from feast.nn import MambaBlock, SparseResidual, gather_rows, max_rows, mean_rows, recomputable
+from feast.ops.layers import linear
 
 
 class FeastBlock(MambaBlock):
@@ -42,7 +43,7 @@ class Coarsen(nn.Module):
         self.norm = nn.BatchNorm1d(coarse)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
-        children = self.norm(self.features(rows).add_(self.offsets(coarse.finer_offsets))).relu_()
+        children = self.norm(linear(coarse.finer_offsets, self.offsets.weight, self.features(rows))).relu_()
         return self.pool(children, coarse.from_finer, len(coarse))
 
 
@@ -56,7 +57,8 @@ class Refine(nn.Module):
         self.norm = nn.BatchNorm1d(out_width)
 
     def forward(self, rows: Tensor, skip: Tensor, coarse: Level) -> Tensor:
-        return self.norm(self.skip(skip).add_(gather_rows(self.coarse(rows), coarse.from_finer))).relu_()
+        handed_down = gather_rows(self.coarse(rows), coarse.from_finer)
+        return self.norm(linear(skip, self.skip.weight, handed_down)).relu_()
 
 
 class MambaUNet(nn.Module):

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from feast.models.ptv3.linear import linear_layer
 from feast.nn import gather_rows
 
 HEAD_WIDTH = 16
@@ -46,7 +45,7 @@ def cut_patches(order: Tensor, sizes: Sequence[int], length: int) -> Patches:
 class PatchAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.qkv, self.out = linear_layer(width, 3 * width), linear_layer(width, width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
 
     def forward(self, rows: Tensor, patches: Patches) -> Tensor:
         qkv = self.qkv(gather_rows(rows, patches.rows))

@@ -8,9 +8,7 @@ from torch.nn import functional
 
 from feast.data.batch import Level
 from feast.models.ptv3.attention import PatchAttention, Patches
-from feast.models.ptv3.linear import LinearGelu, linear_layer
 from feast.nn.octants import WideConv
-from feast.nn.single_row import batch_normed
 from feast.ops.sparse_conv import submanifold_conv
 
 _MLP_EXPANSION = 4
@@ -22,7 +20,7 @@ class NormGelu(nn.Module):
         self.norm = nn.BatchNorm1d(width, eps=1e-3, momentum=0.01)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return functional.gelu(batch_normed(self.norm, rows))
+        return functional.gelu(self.norm(rows))
 
 
 class Stem(nn.Module):
@@ -39,7 +37,7 @@ class Pooling(nn.Module):
 
     def __init__(self, in_width: int, out_width: int) -> None:
         super().__init__()
-        self.linear, self.activate = linear_layer(in_width, out_width), NormGelu(out_width)
+        self.linear, self.activate = nn.Linear(in_width, out_width), NormGelu(out_width)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
         children = self.linear(rows)
@@ -56,7 +54,7 @@ class PositionEncoding(nn.Module):
         bound = 1 / math.sqrt(27 * width)
         self.weight = nn.Parameter(torch.empty(27, width, width).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(width).uniform_(-bound, bound))
-        self.linear, self.norm = linear_layer(width, width), nn.LayerNorm(width)
+        self.linear, self.norm = nn.Linear(width, width), nn.LayerNorm(width)
 
     def forward(self, rows: Tensor, level: Level) -> Tensor:
         return self.norm(self.linear(submanifold_conv(rows, self.weight, level.neighbours) + self.bias))
@@ -68,7 +66,9 @@ class Block(nn.Module):
         self.drop_path, hidden = drop_path, _MLP_EXPANSION * width
         self.position = PositionEncoding(width)
         self.attention_norm, self.attention = nn.LayerNorm(width), PatchAttention(width)
-        self.mlp = nn.Sequential(nn.LayerNorm(width), LinearGelu(width, hidden), linear_layer(hidden, width))
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width)
+        )
 
     def forward(self, rows: Tensor, convolved: Tensor, level: Level, patches: Patches) -> Tensor:
         """The position encoding reads `convolved`, which is `rows` in all but a decoder's first block."""

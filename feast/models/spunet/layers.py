@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from feast.data.batch import Level
 from feast.nn.octants import OCTANTS, WideConv, from_octants, to_octants
-from feast.nn.single_row import batch_normed
 from feast.ops.sparse_conv import submanifold_conv
 
 
@@ -26,7 +25,7 @@ class Stem(nn.Module):
         initialised(self.conv.weight)
 
     def forward(self, rows: Tensor, fine: Level, coarse: Level) -> Tensor:
-        return batch_normed(self.norm, self.conv(rows, fine, coarse)).relu_()
+        return self.norm(self.conv(rows, fine, coarse)).relu_()
 
 
 class Downsample(nn.Module):
@@ -37,7 +36,7 @@ class Downsample(nn.Module):
         self.linear, self.norm = nn.Linear(OCTANTS * in_width, out_width, bias=False), _batch_norm(out_width)
 
     def forward(self, rows: Tensor, fine: Level, coarse: Level) -> Tensor:
-        return batch_normed(self.norm, self.linear(to_octants(rows, fine, coarse))).relu_()
+        return self.norm(self.linear(to_octants(rows, fine, coarse))).relu_()
 
 
 class Upsample(nn.Module):
@@ -50,7 +49,7 @@ class Upsample(nn.Module):
         nn.init.uniform_(self.linear.weight, -bound, bound)
 
     def forward(self, rows: Tensor, fine: Level, coarse: Level) -> Tensor:
-        return batch_normed(self.norm, from_octants(self.linear(rows), fine, coarse)).relu_()
+        return self.norm(from_octants(self.linear(rows), fine, coarse)).relu_()
 
 
 class Conv(nn.Module):
@@ -62,7 +61,7 @@ class Conv(nn.Module):
         self.norm = _batch_norm(out_width)
 
     def forward(self, rows: Tensor, level: Level) -> Tensor:
-        return batch_normed(self.norm, submanifold_conv(rows, self.weight, level.neighbours))
+        return self.norm(submanifold_conv(rows, self.weight, level.neighbours))
 
 
 class Projection(nn.Module):
@@ -74,7 +73,7 @@ class Projection(nn.Module):
         initialised(self.linear.weight)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return batch_normed(self.norm, self.linear(rows))
+        return self.norm(self.linear(rows))
 
 
 class ResidualBlock(nn.Module):

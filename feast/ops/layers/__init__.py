@@ -6,8 +6,10 @@ from torch.nn import functional
 
 from feast.ops.backend import requested_backend
 from feast.ops.checks import check_indices
+from feast.ops.on_numba import elementwise
 from feast.ops.on_numba.linear import WIDEST, Linear
 from feast.ops.on_numba.rows import Greatest, Move, gather, scatter
+from feast.ops.simd.vector import LANES
 
 
 def suits_kernels(rows: Tensor, *others: Tensor) -> bool:
@@ -22,11 +24,35 @@ def suits_kernels(rows: Tensor, *others: Tensor) -> bool:
     return plain and rows.ndim == 2 and rows.numel() > 0
 
 
-def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    outputs, inputs = weight.shape
-    if suits_kernels(rows, weight) and rows.shape[1] == inputs and max(inputs, outputs) <= WIDEST:
-        return Linear.apply(rows, weight, bias)
-    return functional.linear(rows, weight, bias)
+def suits_labelling_kernels(rows: Tensor, *others: Tensor) -> bool:
+    """Those of `elementwise` have no gradient, and need rows of at least one vector."""
+    return not torch.is_grad_enabled() and suits_kernels(rows, *others) and rows.shape[1] >= LANES
+
+
+def linear(rows: Tensor, weight: Tensor, added: Tensor | None = None) -> Tensor:
+    """rows [N, Cin] @ weight.T + added, which is a bias [Cout] or rows [N, Cout]."""
+    if not (suits_kernels(rows, weight) and rows.shape[1] == weight.shape[1]):
+        return functional.linear(rows, weight, added)
+    if max(weight.shape) <= WIDEST:
+        return Linear.apply(rows, weight, added)
+    if torch.is_grad_enabled() or (added is not None and added.ndim == 2):
+        return functional.linear(rows, weight, added)
+    # As a convolution, which oneDNN computes twice as fast on AMD's CPUs as MKL does the product. The
+    # dilation changes nothing about one tap, but without it PyTorch would hand this to MKL too.
+    image = rows[None, :, None].permute(0, 3, 1, 2)
+    return functional.conv2d(image, weight[..., None, None], added, dilation=2)[0, :, :, 0].T
+
+
+def rms_norm(rows: Tensor, weight: Tensor, eps: float) -> Tensor:
+    if suits_labelling_kernels(rows, weight) and weight.shape == rows.shape[1:] and len(weight) % LANES == 0:
+        return elementwise.rms_norm(rows, weight, eps)
+    return functional.rms_norm(rows, weight.shape, weight, eps)
+
+
+def gated(rows: Tensor, gate: Tensor) -> Tensor:
+    if suits_labelling_kernels(rows, gate) and rows.shape == gate.shape and rows.shape[1] % LANES == 0:
+        return elementwise.gated(rows, gate)
+    return rows * functional.silu(gate)
 
 
 def gather_rows(rows: Tensor, index: Tensor) -> Tensor:

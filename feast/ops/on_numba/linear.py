@@ -21,9 +21,9 @@ _COUNTING = np.arange(WIDEST, dtype=np.int32)
 
 class Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, added: Tensor | None) -> Tensor:
         ctx.save_for_backward(rows, weight)
-        return _product(rows, weight.T, bias)
+        return _product(rows, weight.T, added)
 
     @staticmethod
     @once_differentiable
@@ -32,15 +32,16 @@ class Linear(torch.autograd.Function):
         return (
             _product(d_out, weight, None) if wanted[0] else None,
             _weight_gradient(rows, d_out) if wanted[1] else None,
-            d_out.sum(dim=0) if wanted[2] else None,
+            d_out if wanted[2] else None,  # autograd sums it for a bias
         )
 
 
-def _product(rows: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
+def _product(rows: Tensor, matrix: Tensor, added: Tensor | None) -> Tensor:
     left, right = as_array(rows), as_array(pad_columns(matrix))
     out = rows.new_empty(len(rows), right.shape[1])
-    start = zeros(right.shape[1]) if bias is None else as_array(pad_columns(bias.float()))
-    run_tasks(_multiply, [(left[b], right, start, out.numpy()[b], _COUNTING) for b in row_blocks(rows)])
+    start = zeros(right.shape[1]) if added is None else as_array(pad_columns(added.float()))
+    start, target = np.broadcast_to(start, out.shape), out.numpy()
+    run_tasks(_multiply, [(left[b], right, start[b], target[b], _COUNTING) for b in row_blocks(rows)])
     return out if out.shape[1] == matrix.shape[1] else out[:, : matrix.shape[1]].clone()
 
 
@@ -53,13 +54,13 @@ def _weight_gradient(rows: Tensor, d_out: Tensor) -> Tensor:
 
 
 @kernel
-def _multiply(rows: Float32, matrix: Float32, bias: Float32, out: Float32, counting: Int32) -> None:
+def _multiply(rows: Float32, matrix: Float32, added: Float32, out: Float32, counting: Int32) -> None:
     channels = counting[: len(matrix)]
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = counting[: min(_ROWS_AT_ONCE, len(rows) - start)]
         for row in range(start, start + len(some)):
             for c in range(0, out.shape[1], LANES):
-                store(out, (row, c), load(bias, (c,)))
+                store(out, (row, c), load(added, (row, c)))
         add_product(out[start:], some, rows[start:], some, channels, matrix, channels)
 
 

@@ -209,6 +209,30 @@ def row_sums(typing: Any, array: Any, index: Any) -> Lowering:
 
 
 @intrinsic
+def lane_sum(typing: Any, value: VectorType) -> Lowering:
+    """The sum of a vector's lanes, in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total = arguments[0]
+        for bit in range(value.lanes.bit_length() - 1):
+            partners = _integers([lane ^ (1 << bit) for lane in range(value.lanes)])
+            total = builder.fadd(total, builder.shuffle_vector(total, total, partners))
+        return total
+
+    return value(value), generate
+
+
+@intrinsic
+def sqrt(typing: Any, value: VectorType) -> Lowering:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        name = f"llvm.sqrt.v{value.lanes}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+    return value(value), generate
+
+
+@intrinsic
 def prefetch(typing: Any, array: Any, index: Any) -> Lowering:
     """Start bringing array[index] into the L2 cache."""
 
