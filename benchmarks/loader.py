@@ -9,6 +9,7 @@ from benchmarks.cache import build
 from benchmarks.held_out import THINNING, copy_scans, plan_in
 from benchmarks.table import Table
 from benchmarks.timing import median_seconds
+from feast.data.dataset import FrameDataset
 from feast.data.loader import BatchRequest, TrainingBatches
 from feast.pipeline.plan import Plan
 from preprocess.stages.base import Frame
@@ -44,8 +45,9 @@ def built_store(plan: Plan) -> FrameStore:
 
 
 def sample_seconds(plan: Plan, store: Callable[[Plan], FrameStore]) -> float:
-    ids = plan.splits["train"]
-    make = TrainingBatches(store(plan), plan.config, ids)
+    dataset = FrameDataset(plan)
+    dataset.store = store(plan)
+    make, ids = TrainingBatches(dataset), dataset.frame_ids
     return median_seconds(lambda: make(BatchRequest(ids, 0)), repeats=3) / len(ids)
 
 

@@ -14,6 +14,7 @@ from feast.pipeline.claims import last_working_folder, record_claim
 from feast.pipeline.plan import Plan, make_plan
 from feast.pipeline.steps import plan_steps
 from feast.pipeline.written import written_config
+from feast.runtime.environment import cores_of_rank
 from preprocess.errors import InputError
 from preprocess.settings import Settings
 
@@ -47,7 +48,7 @@ def build_cache(*, workers: int = 1, **settings: Any) -> Cache:
     plan = _planned(merged(written, _as_values(settings)))
     record_claim(plan, plan_steps(plan))
     for stage in plan.config.needed_stages:
-        build_stage(plan.tasks(stage), workers=workers, force=False)
+        build_stage(plan.tasks(stage), workers=workers, force=False, scheduler=plan.config.cache.scheduler)
     return plan
 
 
@@ -58,7 +59,7 @@ def train(cache: Cache, run: Folder, *, threads: int | None = None) -> dict[str,
     """
     from feast.training.trainer import train
 
-    return train(cache, Path(run), threads or len(os.sched_getaffinity(0)))
+    return train(cache, Path(run), threads or cores_of_rank())
 
 
 def _as_values(value: Any) -> Any:

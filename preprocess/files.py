@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a name to write a file or link under; it replaces `path` if the block succeeds."""
-    draft = _draft_name(path)
+    draft = draft_name(path)
     try:
         yield draft
         if not draft.is_symlink():
@@ -31,14 +31,14 @@ def whole_file(path: Path) -> Iterator[Path]:
 @contextmanager
 def whole_folder(path: Path, *, replace: bool) -> Iterator[Path]:
     """Yield an empty folder that becomes `path`. Without `replace`, the first of two writers wins."""
-    draft = _draft_name(path)
+    draft = draft_name(path)
     draft.mkdir()
     try:
         yield draft
         for file in draft.rglob("*"):
             _flush(file)
         if replace and path.exists():
-            path.rename(_draft_name(path))
+            path.rename(draft_name(path))
         draft.rename(path)
     except OSError as error:
         outrun = error.errno in (errno.ENOTEMPTY, errno.EEXIST) or not draft.exists()
@@ -55,7 +55,7 @@ def remove_drafts(path: Path) -> None:
         with suppress(FileNotFoundError):
             if draft.is_dir():
                 # Renamed first, so that a writer that is still alive cannot publish half of it.
-                shutil.rmtree(draft.rename(_draft_name(path)), ignore_errors=True)
+                shutil.rmtree(draft.rename(draft_name(path)), ignore_errors=True)
             else:
                 draft.unlink()
 
@@ -93,7 +93,7 @@ def bytes_in(path: Path) -> int:
     return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
-def _draft_name(path: Path) -> Path:
+def draft_name(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:12]}.partial")
 

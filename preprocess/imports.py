@@ -4,6 +4,13 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# A stage's worker has one core. By default glibc gives each freed array back, and faults the next one in.
+WORKER_ENVIRONMENT = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), 1),
+    "MALLOC_TRIM_THRESHOLD_": 1 << 29,
+    "MALLOC_MMAP_THRESHOLD_": 1 << 25,
+}
+
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
@@ -14,10 +21,3 @@ def lasting_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def load_numba() -> None:
-    """The imports that Numba puts off until its first kernel runs. Done before a fork, they are done once."""
-    from numba.core.registry import cpu_target
-
-    cpu_target.target_context.refresh()

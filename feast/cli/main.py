@@ -11,6 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from feast.runtime.environment import ignore_stray_ranks
 from preprocess.errors import InputError
 from preprocess.intake.options import Options, Unit, Up
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 def main(argv: Sequence[str] | None = None) -> None:
     arguments = _parser().parse_args(argv)
     logging.basicConfig(format="%(message)s")
+    ignore_stray_ranks()
     try:
         arguments.act(arguments)
     except (InputError, OSError) as error:

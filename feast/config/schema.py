@@ -27,6 +27,7 @@ from preprocess.stages.serialize import SPATIAL_ORDERS, CachedOrder, SerializeSe
 from preprocess.stages.voxelize import VoxelizeSettings
 
 _TARGETS = ("all", "preprocess", "fetch_encoder", "train", "evaluate", "report", "submission", "ablate")
+_OTHER_RULES = ("evaluate_tta", "pool_folds")
 
 
 class CacheSettings(Settings):
@@ -36,6 +37,8 @@ class CacheSettings(Settings):
     """A shard spans this many frame numbers of one sequence. It is the unit of work and of rebuilding."""
     local: Folder | None = None
     """A folder on a node's own disk, such as `$TMPDIR`, where training copies the shards that it reads."""
+    scheduler: Annotated[str, Field(pattern=r"^\w+://\S+:\d+$")] | None = None
+    """The address of your own Dask scheduler, such as `tls://host:8786`, for building the shards."""
 
 
 class ResultsSettings(Settings):
@@ -189,7 +192,10 @@ class Config(Settings):
             raise ValueError("model.camera is on and dataset.images is off; change one")
         known = list(STAGES)
         for stage in (one.stage for one in self.own_stages):
-            if stage.name in (*known, *_TARGETS) or not stage.name.isidentifier():
+            if (
+                stage.name.removesuffix("_job") in (*known, *_TARGETS, *_OTHER_RULES)
+                or not stage.name.isidentifier()
+            ):
                 raise ValueError(f"stages: {stage.name!r} is taken or is not one word; rename that stage")
             if absent := [source.name for source in stage.reads if source.name not in known]:
                 raise ValueError(f"stages: {stage.name} reads {absent[0]}, so list that one before it")

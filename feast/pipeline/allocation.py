@@ -10,13 +10,20 @@ from preprocess.errors import InputError
 
 GPU_FAULT, GPU_WORKED = STATE / "gpu-fault.txt", STATE / "gpu-worked"
 _CPUS_PER_GPU = "FEAST_MAMBA_CPUS_PER_GPU"  # 0 where the rule's threads decide
+_SRUN_TASKS = "FEAST_MAMBA_SRUN_TASKS"
 
 
 def job_variables(wildcards: Any, resources: Any) -> str:
     """Assignments for the job's shell. The resources are read as Slurm's executor reads them."""
     asked = bool(resources.get("gpu") or "gpu" in resources.get("gres", ""))
     per_gpu = resources.get("cpus_per_gpu", 0) if asked and not resources.get("cpus_per_task") else 0
-    return f"{ASKED}={int(asked)} {_CPUS_PER_GPU}={max(per_gpu, 0)}"
+    tasks = resources.get("tasks_per_node", 1) if resources.get("mpi") else 0
+    return f"{ASKED}={int(asked)} {_CPUS_PER_GPU}={max(per_gpu, 0)} {_SRUN_TASKS}={tasks}"
+
+
+def srun_tasks() -> int:
+    """Tasks a node, or 0. With the resource `mpi`, Slurm's executor leaves it to the job to start them."""
+    return int(os.environ.get(_SRUN_TASKS, 0))
 
 
 def threads_of_rank(threads: int, processes: int, *, by_srun: bool) -> int:

@@ -8,18 +8,13 @@ import time
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from feast.runtime.environment import RANK, RENDEZVOUS
+from feast.config.training import OpsSettings
+from feast.runtime.environment import RENDEZVOUS
 from feast.runtime.signals import STOP_SIGNALS
 
-if TYPE_CHECKING:  # job.py imports this module before NumPy may load
-    from feast.config.training import OpsSettings
 
-ON_DEVICES = ("train", "evaluate", "evaluate_tta", "submission")
-
-
-def local_processes(settings: "OpsSettings") -> int:
+def local_processes(settings: OpsSettings) -> int:
     if settings.processes or settings.device == "cpu":
         return settings.processes or 1
     import torch
@@ -38,8 +33,9 @@ def launch(
         ranks = [subprocess.Popen(["srun", "--kill-on-bad-exit", *layout, *command], env=environment)]
     else:
         environment = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} | environment
+        environment["WORLD_SIZE"] = str(processes)
         ranks = [
-            subprocess.Popen(command, env=environment | {RANK: f"{own} {processes}"})
+            subprocess.Popen(command, env=environment | {"RANK": str(own), "LOCAL_RANK": str(own)})
             for own in range(processes)
         ]
         for number in STOP_SIGNALS:

@@ -1,7 +1,8 @@
-"""The steps of a plan as Snakemake sees them: one small output each, and the steps before."""
+"""The steps of a plan as Snakemake sees them: one small output each. The rules say which reads which."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from feast.pipeline.plan import Plan
@@ -18,7 +19,7 @@ RUN_OUTPUTS = {
 }
 STATE = Path(".snakemake/feast-mamba")
 LAST_CONFIG = STATE / "last-config.json"
-_DONE = STATE / "done"
+DONE = STATE / "done"
 _SHARDS_PER_JOB, _FRAMES_PER_JOB = 16, 2048
 
 
@@ -28,42 +29,39 @@ class Step:
 
     name: str
     key: str
-    plan: Plan
+    plan: Plan  # for a stage, of just this job's shards
     output: Path
-    stands_for: list[Path]  # cache entries; the output is stale when one is gone
-    reads: list["Step"]
+    stands_for: Sequence[Path] = ()  # cache entries
 
-    @property
-    def fills_cache(self) -> bool:
-        return self.output.parent == _DONE
+    @cached_property
+    def is_cached(self) -> bool:
+        """Its output does not tell: entries are deleted, and other workflows build them."""
+        return bool(self.stands_for) and all(path.exists() for path in self.stands_for)
+
+    @cached_property
+    def targets(self) -> set[str]:
+        """The names that ask for it."""
+        is_needed = self.name in self.plan.config.needed_stages
+        return {self.name, "preprocess"} if is_needed else {self.name}
 
 
 def plan_steps(plan: Plan) -> list[Step]:
-    stages, run = _stage_steps(plan), _run_folder(plan)
-    cached, fetched = needed(stages), []
+    steps, run = _stage_steps(plan), _run_folder(plan)
     if (encoder := plan.encoder) and encoder.fetched and encoder.weights:
-        fetched = [_cache_step("fetch_encoder", encoder.key, plan, [encoder.weights], [])]
-
-    def run_step(name: str, reads: list[Step]) -> Step:
-        return Step(name, plan.run_key, plan, run / RUN_OUTPUTS[name], [], reads)
-
-    train = run_step("train", cached + fetched)
-    names = ["evaluate", "evaluate_tta"] if plan.config.evaluate.tta else ["evaluate"]
-    scores = [run_step(name, [train, *cached]) for name in names]
-    clouds = [step for step in stages if step.name == "ingest"]  # for the pictures
-    return [*stages, *fetched, train, *scores, run_step("report", [*scores, *clouds])]
+        steps.append(_cache_step("fetch_encoder", encoder.key, plan, [encoder.weights]))
+    names = [name for name in RUN_OUTPUTS if plan.config.evaluate.tta or name != "evaluate_tta"]
+    return [*steps, *(Step(name, plan.run_key, plan, run / RUN_OUTPUTS[name]) for name in names)]
 
 
-def submission_steps(test_plan: Plan, train: Step) -> list[Step]:
+def submission_steps(test_plan: Plan) -> list[Step]:
     stages = needed(_stage_steps(test_plan))
     key = key_of(test_plan.run_key, [step.key for step in stages], test_plan.config.evaluate.tta)
-    archive = _run_folder(test_plan) / f"submission-{key}.zip"
-    return [*stages, Step("submission", key, test_plan, archive, [], [train, *stages])]
+    return [*stages, Step("submission", key, test_plan, _run_folder(test_plan) / f"submission-{key}.zip")]
 
 
 def needed(steps: Iterable[Step]) -> list[Step]:
     """The steps of the stages that their model reads."""
-    return [step for step in steps if step.name in step.plan.config.needed_stages]
+    return [step for step in steps if "preprocess" in step.targets]
 
 
 def _run_folder(plan: Plan) -> Path:
@@ -71,7 +69,6 @@ def _run_folder(plan: Plan) -> Path:
     root = plan.config.results.root
     if not set("{}") & set(str(root)):
         return plan.run_folder
-    root.mkdir(parents=True, exist_ok=True)
     point_link(link := STATE / f"results-{key_of(str(root))}", root)
     return link / plan.run_folder.name
 
@@ -79,12 +76,10 @@ def _run_folder(plan: Plan) -> Path:
 def _stage_steps(plan: Plan) -> list[Step]:
     steps: list[Step] = []
     for shards in _parts(plan.shards):
-        part, made = replace(plan, shards=shards, splits={}), dict[str, Step]()
+        part = replace(plan, shards=shards, splits={})
         for name, one in plan.config.all_stages.items():
             if one.settings or one.stage.settings is Component:  # or else only another model can set it up
-                reads = [made[source.name] for source in one.stage.reads]
-                made[name] = _cache_step(name, part.stage_key(name), part, part.stage_paths(name), reads)
-        steps += made.values()
+                steps.append(_cache_step(name, part.stage_key(name), part, part.stage_paths(name)))
     return steps
 
 
@@ -98,9 +93,9 @@ def _parts(shards: list[Shard]) -> list[list[Shard]]:
     return parts
 
 
-def _cache_step(name: str, key: str, plan: Plan, stands_for: list[Path], reads: list[Step]) -> Step:
+def _cache_step(name: str, key: str, plan: Plan, stands_for: list[Path]) -> Step:
     # Snakemake deletes a job's output as it starts, so that file must not lie in a cache that others share.
-    return Step(name, key, plan, _DONE / f"{name}-{key}", stands_for, reads)
+    return Step(name, key, plan, DONE / f"{name}-{key}", stands_for)
 
 
 def cross_validations(plans: Iterable[Plan]) -> dict[Path, list[Path]]:

@@ -2,11 +2,10 @@
 
 import json
 import logging
-import os
 import shutil
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,18 +13,19 @@ from pathlib import Path
 from filelock import FileLock
 
 from feast.config.runs import checkpoint_path
-from feast.pipeline.allocation import GPU_FAULT, GPU_WORKED, threads_of_rank
-from feast.pipeline.launch import ON_DEVICES, launch, local_processes
+from feast.pipeline.allocation import GPU_FAULT, GPU_WORKED, srun_tasks, threads_of_rank
+from feast.pipeline.launch import launch, local_processes
 from feast.pipeline.plan import Plan
 from feast.pipeline.steps import STATE, force_marker, frozen_plan_link
-from feast.runtime.environment import RENDEZVOUS, leads
+from feast.runtime.environment import is_rank, leads
 from feast.training.image_encoder import fetch_encoder
 from preprocess.cache.local_copy import local_folder
 from preprocess.errors import BadShardError, InputError
 from preprocess.files import whole_folder, write_text
-from preprocess.imports import lasting_imports, load_numba
+from preprocess.imports import lasting_imports
 from preprocess.stages.build import build_stage
 
+_ON_DEVICES = ("train", "evaluate", "evaluate_tta", "submission")
 _WEIGHTS_KEY = "weights-key.txt"
 _log = logging.getLogger("feast.job")
 
@@ -35,10 +35,9 @@ def run_step(step: str, plan: Plan, threads: int, output: Path, forced: bool) ->
     run = plan.run_folder
     if step in plan.config.all_stages:
         with lasting_imports():
+            import preprocess.cache.writer
             import preprocess.stages.cluster  # noqa: F401
-
-            load_numba()
-        build_stage(plan.tasks(step), workers=threads, force=forced)
+        build_stage(plan.tasks(step), workers=threads, force=forced, scheduler=plan.config.cache.scheduler)
         write_text(output, "")
     elif step == "fetch_encoder":
         assert plan.encoder and plan.encoder.weights
@@ -48,14 +47,15 @@ def run_step(step: str, plan: Plan, threads: int, output: Path, forced: bool) ->
         from feast.training.trainer import train
 
         train(replace(plan, copies=local_folder(plan.config.cache.local)), run, threads)
-    elif step in ON_DEVICES and not leads():
+    elif step in _ON_DEVICES and not leads():
         from feast.evaluation.evaluate import run_predictor
 
         run_predictor(plan, run, threads).assist()
     elif step in ("evaluate", "evaluate_tta"):
         from feast.evaluation.evaluate import evaluate, evaluate_augmented
 
-        _write_json(output, (evaluate if step == "evaluate" else evaluate_augmented)(plan, run, threads))
+        scores = (evaluate if step == "evaluate" else evaluate_augmented)(plan, run, threads)
+        write_text(output, json.dumps(scores, indent=1))
     else:
         from feast.evaluation.submission import write_submission
 
@@ -75,7 +75,7 @@ def with_repairs(plan: Plan, work: Callable[[], None]) -> None:
             _log.warning("%s: rebuilding %s", error.fault, error.shard)
             rebuilt.add(error.shard)
             with_repairs(plan, partial(tasks[0].run, replace=True))
-            if RENDEZVOUS in os.environ:  # the ranks cannot go back in step
+            if is_rank():  # the ranks cannot go back in step
                 raise InputError(f"{error.shard} is rebuilt. Run snakemake again to go on.") from None
 
 
@@ -108,32 +108,32 @@ def _try_device(plan: Plan) -> None:
         write_text(GPU_WORKED, "")
 
 
-def _write_json(path: Path, value: object) -> None:
-    write_text(path, json.dumps(value, indent=1))
+@contextmanager
+def _own_run(plan: Plan, forced: Path) -> Iterator[None]:
+    """Two workflows with one results.root take turns; the second finds the run finished."""
+    from feast.training.checkpoints import discard_checkpoints
+
+    with FileLock(plan.run_folder / "train.lock"):
+        if forced.exists():
+            discard_checkpoints(plan.run_folder)
+            forced.unlink()  # a retry resumes
+        else:
+            _copy_twin_checkpoints(plan)
+        write_text(plan.run_folder / _WEIGHTS_KEY, plan.weights_key)
+        yield
 
 
-def run_job(step: str, key: str, threads: int, srun: int, output: Path) -> None:
-    plan = Plan.read(frozen_plan_link(step, key))
-    forced, launched = force_marker(step, key), RENDEZVOUS in os.environ
-    with ExitStack() as held:
-        if step == "train" and not launched:
-            from feast.training.checkpoints import discard_checkpoints
-
-            # Two workflows with one results.root take turns; the second finds the run finished.
-            held.enter_context(FileLock(plan.run_folder / "train.lock"))
-            if forced.exists():
-                discard_checkpoints(plan.run_folder)
-                forced.unlink()  # a retry resumes
-            else:
-                _copy_twin_checkpoints(plan)
-            write_text(plan.run_folder / _WEIGHTS_KEY, plan.weights_key)
-        if step in ON_DEVICES and not launched:
+def run_job(step: str, key: str, threads: int, output: Path) -> None:
+    plan, forced = Plan.read(frozen_plan_link(step, key)), force_marker(step, key)
+    with _own_run(plan, forced) if step == "train" and not is_rank() else nullcontext():
+        if step in _ON_DEVICES and not is_rank():
+            srun = srun_tasks()
             processes = srun or local_processes(plan.config.ops)
             threads = threads_of_rank(threads, processes, by_srun=bool(srun))
             if srun or processes > 1:
-                arguments = ["-m", "feast.pipeline.job", step, key, str(threads), "0", "--", str(output)]
+                arguments = ["-m", "feast.pipeline.job", step, key, str(threads), "--", str(output)]
                 sys.exit(launch(arguments, processes, threads, STATE, on_every_node=bool(srun)))
-        if step in ON_DEVICES:
+        if step in _ON_DEVICES:
             _try_device(plan)
         with_repairs(plan, partial(run_step, step, plan, threads, output, forced.exists()))
     forced.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from feast.runtime.environment import RENDEZVOUS, rank_of_process
+from feast.runtime.environment import RENDEZVOUS, is_rank
 
 Value = TypeVar("Value")
 
@@ -49,12 +49,13 @@ class Ranks:
 
 def join_ranks(device_type: str) -> Ranks:
     """Meet the processes that were launched with this one, if any."""
-    if RENDEZVOUS not in os.environ:
+    if not is_rank():
         return Ranks()
-    own, _, count = rank_of_process()
-    store = distributed.FileStore(os.environ[RENDEZVOUS], count)
-    backend = "nccl" if device_type == "cuda" else "gloo"
-    distributed.init_process_group(
-        backend, store=store, rank=own, world_size=count, timeout=timedelta(hours=1)
-    )
+    own, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    if not distributed.is_initialized():  # a script may train twice, or have made the group itself
+        store = distributed.FileStore(os.environ[RENDEZVOUS], count) if RENDEZVOUS in os.environ else None
+        backend = "nccl" if device_type == "cuda" else "gloo"
+        distributed.init_process_group(
+            backend, store=store, rank=own, world_size=count, timeout=timedelta(hours=1)
+        )
     return Ranks(own, count)

@@ -26,7 +26,8 @@ def plan(folder):
 
 
 def read(plan):
-    return plan.store.frame("00/000000").load(INGEST).xyz
+    """As a new job would."""
+    return replace(plan).store.frame("00/000000").load(INGEST).xyz
 
 
 def source_and_copy(plan):
@@ -35,9 +36,11 @@ def source_and_copy(plan):
 
 
 def test_training_copies_to_the_folder_that_its_node_names_and_no_key_changes(folder, monkeypatch):
-    frozen = built(folder, cache={"local": "$NODE_DISK/scratch"}).to_json()
+    (frozen := folder / "plan.json").write_text(
+        built(folder, cache={"local": "$NODE_DISK/scratch"}).to_json()
+    )
     monkeypatch.setenv("NODE_DISK", str(folder / "node"))
-    plan, plain = Plan.from_json(frozen), plan_of(settings(folder))
+    plan, plain = Plan.read(frozen), plan_of(settings(folder))
     assert (plan.run_key, plan.shards) == (plain.run_key, plain.shards)
     run_step("train", plan, 1, folder / "training.json", forced=False)
     copies = shard_bytes(folder / f"node/scratch/feast-mamba-{os.getuid()}")

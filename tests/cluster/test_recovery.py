@@ -11,20 +11,22 @@ from collections import namedtuple
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import dask
 import numpy as np
-import psutil
 import pytest
+from zarr.storage import LocalStore
 
 from feast.pipeline import job, work
-from feast.pipeline.steps import plan_steps
+from feast.pipeline.session import Session
+from feast.pipeline.steps import DONE, plan_steps
 from feast.training.trainer import train
-from preprocess.cache import writer
 from preprocess.errors import InputError
 from preprocess.stages import build
-from preprocess.stages.build import ShardTask, build_stage
-from preprocess.stages.cluster import local_cluster
+from preprocess.stages.build import build_stage
 from tests.cluster.caches import data_file, overwrite_first_byte, shard_bytes
+from tests.cluster.mortal import AlwaysDies, DiesOnce
 from tests.tiny import built, plan_of, settings, write_dataset
 from tests.workflow.commands import configure, jobs, run, snakemake
 
@@ -92,18 +94,17 @@ def test_a_full_disk_keeps_the_finished_shards_and_a_rerun_builds_the_rest(folde
     first.run()
     before = shard_bytes(folder / "cache")
 
-    def full(_):
+    async def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with (
         monkeypatch.context() as patch,
         pytest.raises(SystemExit, match=r"disk or your quota is full.*Make room"),
     ):
-        patch.setattr(writer._ArrayWriter, "_write_chunk", full)
+        patch.setattr(LocalStore, "set", full)
         patch.setattr(work, "run_job", lambda *_: build_stage(tasks, workers=1, force=False))
-        patch.setattr(job, "_tune_for_stages", lambda: None)
         patch.setattr(job, "lasting_imports", nullcontext)
-        patch.setattr(sys, "argv", ["job", "ingest", "key", "1", "0", "output"])
+        patch.setattr(sys, "argv", ["job", "ingest", "key", "1", "output"])
         job.main()
     assert shard_bytes(folder / "cache") == before and list(first.path.parent.iterdir()) == [first.path]
     build_stage(tasks, workers=1, force=False)
@@ -111,31 +112,18 @@ def test_a_full_disk_keeps_the_finished_shards_and_a_rerun_builds_the_rest(folde
 
 
 def test_too_little_free_space_is_found_first(folder, monkeypatch):
-    monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(build, "_LARGE_JOB", 0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(100_000))
     with pytest.raises(InputError, match=r"ingest needs about .* GB are free"):
         build_stage(plan_of(settings(folder)).tasks("ingest"), workers=1, force=False)
     assert not shard_bytes(folder / "cache")
 
 
-class DiesOnce(ShardTask):
-    def entries(self):
-        with (self.dataset.cache_root / "attempts").open("a") as attempts:
-            attempts.write(self.shard.name + "\n")
-        for entry in super().entries():
-            yield entry
-            if entry[0] == "08/000000" and not (died := self.dataset.cache_root / "died").exists():
-                died.touch()
-                os.kill(os.getpid(), signal.SIGKILL)
-
-
-@pytest.mark.parametrize("workers", [1, 4])
-def test_a_killed_worker_costs_its_shard_and_changes_no_byte(folder, monkeypatch, workers):
-    """A lone worker has finished other shards by then, and must be replaced."""
+def test_a_killed_worker_costs_its_shard_and_changes_no_byte(folder, monkeypatch):
     calm = built(folder / "calm", dataset={"root": str(folder / "raw")}, cache={"frames_per_shard": 2})
     plan = plan_of(settings(folder, cache={"frames_per_shard": 2}))
-    monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
-    build_stage([DiesOnce(**vars(task)) for task in plan.tasks("ingest")], workers=workers, force=False)
+    monkeypatch.setattr(build, "_LARGE_JOB", 0)
+    build_stage([DiesOnce(**vars(task)) for task in plan.tasks("ingest")], workers=2, force=False)
     expected = {
         path: content
         for path, content in shard_bytes(calm.config.cache.root).items()
@@ -146,27 +134,22 @@ def test_a_killed_worker_costs_its_shard_and_changes_no_byte(folder, monkeypatch
     assert sorted(attempts) == sorted([shard.name for shard in plan.shards] + ["08-000000"])
 
 
-class LosesAll(ShardTask):
-    def entries(self):
-        os.kill(os.getppid(), signal.SIGKILL)  # the keeper, which would replace this worker
-        os.kill(os.getpid(), signal.SIGKILL)
+def test_a_shard_that_kills_every_worker_stops_the_stage(folder, monkeypatch):
+    monkeypatch.setattr(build, "_LARGE_JOB", 0)
+    first, *_, last = plan_of(settings(folder)).tasks("ingest")
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        pytest.raises(InputError, match=r"Dask lost its workers.*more memory"),
+    ):
+        build_stage([first, AlwaysDies(**vars(last))], workers=2, force=False)
 
 
-def test_a_stage_that_has_no_worker_left_stops(folder, monkeypatch):
-    monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
-    tasks = [LosesAll(**vars(task)) for task in plan_of(settings(folder)).tasks("ingest")]
-    with pytest.raises(RuntimeError, match="lost all its Dask workers"):
-        build_stage(tasks, workers=1, force=False)
-
-
-def test_worker_processes_listen_on_loopback_ask_for_keys_and_end_with_the_stage():
-    before = set(psutil.Process().children(recursive=True))
-    with local_cluster(2, processes=True) as client:
-        started = set(psutil.Process().children(recursive=True)) - before
-        sockets = [socket for one in (psutil.Process(), *started) for socket in one.net_connections()]
-        assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
-        assert all(address.startswith("tls://") for address in (client.scheduler.address, *client.nthreads()))
-    assert len(started) == 3 and not any(one.is_running() for one in started)
+def test_the_first_fault_is_told_and_leaves_no_draft(folder):
+    tasks = plan_of(settings(folder)).tasks("ingest")
+    next(folder.glob("raw/**/00/velodyne/000001.bin")).write_bytes(b"short")
+    with pytest.raises(InputError, match="frame 00/000001"):
+        build_stage(tasks, workers=2, force=False)
+    assert not list(folder.glob("cache/ingest/.*"))
 
 
 def test_two_workflows_share_one_cache_at_once(folder):
@@ -183,7 +166,14 @@ def test_a_large_dataset_is_spread_over_several_jobs(folder, monkeypatch):
     monkeypatch.setattr("feast.pipeline.steps._FRAMES_PER_JOB", 1)
     plan = plan_of(settings(folder, cache={"frames_per_shard": 1}))
     steps = plan_steps(plan)
-    parts, (training,) = ([step for step in steps if step.name == name] for name in ("neighbors", "train"))
+    parts = [step for step in steps if step.name == "neighbors"]
+    assert len(parts) == 4
     assert [path for part in parts for path in part.stands_for] == plan.stage_paths("neighbors")
-    assert len(parts) == 4 and set(parts) < set(training.reads)
-    assert all(source.plan.shards == part.plan.shards for part in parts for source in part.reads)
+
+    monkeypatch.chdir(folder)
+    call = SimpleNamespace(cores=1, cluster_rules=[], executes=False, as_written=dict, forces=lambda _: False)
+    session = Session(call, settings(folder, cache={"frames_per_shard": 1}))
+    of_training = session.inputs("train", reads=["preprocess"])(SimpleNamespace(key=plan.run_key))
+    assert {str(part.output) for part in parts} < set(of_training)
+    of_part = session.inputs("neighbors", reads=["voxelize"])(parts[1])
+    assert of_part == [str(DONE / f"voxelize-{parts[1].plan.stage_key('voxelize')}")]

@@ -14,6 +14,7 @@ import torch
 import yaml
 
 from tests.cluster.namespaces import namespaces
+from tests.cluster.own_stage import STAGES, write_stage
 from tests.tiny import build, settings
 from tests.workflow.commands import configure, run
 
@@ -126,3 +127,18 @@ def test_four_gpus_bring_their_cpus_and_a_job_that_cannot_use_them_is_not_retrie
     assert "NumCPUs=32 " in jobs[0] and "mem=187.50G" in jobs[0]
     assert re.search("Slurm gave this job a GPU, but it cannot be used.*ops.device: cpu", done.stderr)
     assert not (folder / "results/latest/tensorboard").exists()
+
+
+def test_a_users_stage_runs_with_the_code_and_config_of_its_submission(folder, inside):
+    prepare(folder)
+    build(settings(folder))
+    write_stage(folder)
+    configure(folder, settings(folder, stages=STAGES))
+    command = [*inside, *SNAKEMAKE[:-1], "preprocess", "--forcerun", "heights"]
+    with (folder / "output").open("w") as output:
+        flow = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
+    wait_for(lambda: "has been submitted" in (folder / "output").read_text() or flow.poll())
+    (folder / "config.yaml").write_text("preset: [this is being edited")
+    (folder / "my_stage.py").write_text("so is (this")
+    assert flow.wait(120) == 0, (folder / "output").read_text()
+    assert len(list(folder.glob("cache/heights/*.zarr"))) == 3

@@ -1,4 +1,6 @@
+import ast
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -7,11 +9,23 @@ import sys
 import numpy as np
 import pytest
 
+from feast.config.load import WORKFLOW
+from preprocess.stages import catalogue
 from tests.tiny import settings, street, write_dataset, write_frame
 from tests.workflow.commands import configure, jobs, run, snakemake
 
 STAGES = ["ingest", "voxelize", "range_images", "correspondences", "neighbors", "serialize"]
 ONWARD = {"train", "evaluate", "report"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_open3d(tmp_path_factory):
+    """Every command here runs where Open3D does not load."""
+    folder = tmp_path_factory.mktemp("no-open3d")
+    (folder / "open3d.py").write_text("raise ImportError('no screen')")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +56,27 @@ def test_a_run_has_its_files_and_nothing_runs_twice(work):
     assert {"miou", "miou_present", "macc", "oa", "per_class", "points_scored", "parameters"} <= set(metrics)
 
 
-def test_only_a_rate_limit_of_the_users_own_holds_for_local_jobs(work):
-    assert "Submitting maximum" not in snakemake(work, "--verbose", "--forcerun", "report")
-    limited = snakemake(work, "--verbose", "--max-jobs-per-timespan", "7/1s", "--forcerun", "report")
-    assert "Submitting maximum 7 job(s)" in limited
+def test_the_rules_declare_what_each_stage_reads():
+    text = (WORKFLOW / "rules/preprocess.smk").read_text()
+    declared = ast.literal_eval(re.search(r"(?s)READS = (\{.*?\})", text)[1])
+    assert declared == {name: [one.name for one in stage.reads] for name, stage in catalogue.STAGES.items()}
+
+
+def test_a_dry_run_lists_what_is_due_and_touches_no_file(work):
+    def files():
+        found = (path for path in work.rglob("*") if not path.is_dir())
+        ours = (path for path in found if ".snakemake" not in path.parts or "feast-mamba" in path.parts)
+        return {path: path.lstat().st_mtime_ns for path in ours}
+
+    next(work.glob(".snakemake/feast-mamba/done/voxelize-*")).unlink()  # as if another workflow had built it
+    shard = next(work.glob("cache/range_images/*.zarr"))
+    aside = shard.rename(work / "aside")
+    before = files()
+    assert jobs(snakemake(work, "--dry-run", "preprocess")) == {"range_images"}
+    snakemake(work, "--dry-run", "--forceall", "--config", "results={root: 'new {x}'}")
+    assert files() == before and not (work / "new {x}").exists()
+    aside.rename(shard)
+    assert "Nothing to be done" in snakemake(work, "preprocess")
 
 
 @pytest.mark.parametrize(
@@ -148,9 +179,24 @@ def test_init_keeps_what_is_there(work):
     assert (work / "config.yaml").read_text() == before and (work / "slurm/config.yaml").exists()
 
 
-def test_planning_and_preprocessing_load_neither_torch_nor_open3d():
+def test_planning_and_help_load_neither_torch_nor_open3d():
     code = (
         "import sys, feast.cli.inspect, feast.pipeline.job, feast.pipeline.session as s;"
         "s.make_plan(s.resolve_configs({'preset': 'demo'})[0]); print({'torch', 'open3d'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_only_the_demo_needs_open3d(work):
+    code = (
+        "import importlib, pkgutil, feast, preprocess\n"
+        "for package in feast, preprocess:\n"
+        "    for module in pkgutil.walk_packages(package.__path__, package.__name__ + '.'):\n"
+        "        try: importlib.import_module(module.name)\n"
+        "        except ImportError as error: print(module.name) if 'no screen' in str(error) else None"
+    )
+    needing = run(work, "python", "-c", code).stdout.split()
+    assert needing and all(name.startswith("preprocess.datasets.demo.") for name in needing)
+    configure(work, {"preset": "demo", "cache": {"root": "demo"}})
+    output = snakemake(work, "ingest", succeeds=False)
+    assert "the demo needs Open3D" in output and "Traceback" not in output

@@ -8,4 +8,4 @@ rule ablate:
     params:
         studies=session.frozen_studies,
     shell:
-        TABULATE
+        PYTHON + " -m feast.report.ablations {params.studies:q}"

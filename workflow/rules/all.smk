@@ -5,28 +5,31 @@ from snakemake.utils import min_version
 from preprocess.imports import lasting_imports
 
 with lasting_imports():
-    from feast.pipeline.session import JOB, POOL_FOLDS, REPORT, TABULATE, Session, srun_tasks
-    from feast.pipeline.steps import STATE
+    from feast.pipeline.allocation import job_variables, refuse_futile_retry
+    from feast.pipeline.invocation import Invocation
+    from feast.pipeline.session import JOB, LOGGED, PYTHON, STAGE_JOB, Session
+    from feast.pipeline.steps import DONE
 
 min_version("9.13")
+call = Invocation(workflow)
 
 # A cluster job reads its frozen plan, never config.yaml, which may have changed while it waited.
-if not workflow.remote_exec:
+if not call.cluster_rules:
 
     configfile: "config.yaml"
 
 
-session = Session(workflow, config)
+session = Session(call, config)
 
 
 wildcard_constraints:
     key="[0-9a-f]{16}",
 
 
-include: "preprocess.smk"
 include: "fetch_encoder.smk"
 include: "train.smk"
 include: "evaluate.smk"
 include: "report.smk"
 include: "submission.smk"
 include: "ablate.smk"
+include: "preprocess.smk"

@@ -11,13 +11,10 @@ rule fetch_encoder_job:
     input:
         session.inputs("fetch_encoder"),
     output:
-        STATE / "done" / "fetch_encoder-{key}",
+        DONE / "fetch_encoder-{key}",
     log:
         "logs/fetch_encoder-{key}.log",
     localrule: True
     priority: 1  # a failed download shows before any heavy work
-    params:
-        step="fetch_encoder",
-        srun=srun_tasks,
     shell:
         JOB

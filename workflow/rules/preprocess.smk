@@ -1,15 +1,24 @@
-"""The cached stages differ only in their Python, under preprocess/stages/."""
+"""The cached stages differ only in what they read and in their Python, under preprocess/stages/."""
 
-from preprocess.stages.catalogue import STAGES
+READS = {
+    "ingest": [],
+    "voxelize": ["ingest"],
+    "range_images": ["ingest"],
+    "correspondences": ["ingest", "voxelize", "range_images"],
+    "neighbors": ["ingest", "voxelize"],
+    "serialize": ["ingest", "voxelize"],
+    "sampling": ["ingest"],
+}
+READS |= session.own_stages(besides=READS)
 
 
-rule preprocess:
+rule preprocess:  # the stages that the model needs
     input:
-        session.needed_stages,
+        session.outputs("preprocess"),
     localrule: True
 
 
-for stage in STAGES:
+for stage, reads in READS.items():
 
     rule:
         name:
@@ -22,14 +31,11 @@ for stage in STAGES:
         name:
             f"{stage}_job"
         input:
-            session.inputs(stage),
+            session.inputs(stage, reads=reads),
         output:
-            STATE / "done" / f"{stage}-{{key}}",
+            DONE / f"{stage}-{{key}}",
         log:
             f"logs/{stage}-{{key}}.log",
         threads: session.stage_threads(stage)
-        params:
-            step=stage,
-            srun=srun_tasks,
         shell:
-            JOB
+            STAGE_JOB

@@ -6,11 +6,11 @@ rule report:
 
 rule report_job:
     input:
-        session.inputs("report"),
+        session.inputs("report", reads=["evaluate", "evaluate_tta", "ingest"]),  # the clouds, for pictures
     output:
         "{run}-{key}/report.html",
     log:
         "{run}-{key}/logs/report.log",
     localrule: True
     shell:
-        REPORT
+        PYTHON + " -m feast.report.job {wildcards.key}" + LOGGED

@@ -1,7 +1,5 @@
 """The output is a summary. Snakemake deletes a failed job's outputs, and checkpoints must outlive that."""
 
-from feast.pipeline.allocation import job_variables, refuse_futile_retry
-
 
 rule train:
     input:
@@ -11,7 +9,7 @@ rule train:
 
 rule train_job:
     input:
-        session.inputs("train"),
+        session.inputs("train", reads=["preprocess", "fetch_encoder"]),
     output:
         "{run}-{key}/training.json",
     log:
@@ -20,8 +18,6 @@ rule train_job:
     resources:
         retry_guard=refuse_futile_retry,
     params:
-        step="train",
-        srun=srun_tasks,
         allocation=job_variables,
     shell:
         "export {params.allocation}; " + JOB

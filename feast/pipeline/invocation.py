@@ -1,0 +1,50 @@
+"""How Snakemake was called. This is the only module that touches Snakemake's `workflow` object."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from snakemake.exceptions import WorkflowError
+
+from feast.config.presets import merged
+from feast.config.validation import read_yaml
+
+
+class Invocation:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+
+    @property
+    def cluster_rules(self) -> list[str]:
+        """In a cluster job, which parses the Snakefile again, the rules that it is to run. Otherwise none."""
+        jobs = self._workflow.dag_settings.target_jobs if self._workflow.remote_exec else ()
+        return [job.rulename for job in jobs]
+
+    @property
+    def executes(self) -> bool:
+        """False for a dry run, and for options that only look, such as --dag."""
+        return self._workflow.executor_plugin is not None and not self._workflow.dryrun
+
+    @property
+    def cores(self) -> int | None:
+        """On a cluster there is no total."""
+        try:
+            return self._workflow.cores
+        except WorkflowError:
+            return None
+
+    def as_written(self, config: Mapping[str, Any]) -> dict[str, Any]:
+        """Snakemake passes over a repeated key, and lets a file's number outlast the command line's text."""
+        for file in self._workflow.configfiles:
+            read_yaml(Path(file))
+        return merged(config, self._workflow.config_settings.overwrite_config)
+
+    def forces(self, names: Iterable[str]) -> bool:
+        """Whether --forcerun, --force or --forceall applies to any of these rules."""
+        asked = self._workflow.dag_settings
+        forced = {*asked.forcerun, *(asked.targets if asked.forcetargets else ())}
+        return asked.forceall or not forced.isdisjoint(names)
+
+    def force(self, rule: str) -> None:
+        """Run this rule's jobs though their outputs exist. Call it while the DAG is built."""
+        self._workflow.dag.forcerules.add(self._workflow.get_rule(rule))
