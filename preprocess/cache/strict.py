@@ -26,7 +26,7 @@ def _present(key: str, content: Any) -> Any:
     return content
 
 
-def open_array(folder: Path) -> zarr.Array:
+def open_array(folder: Path) -> Any:
     return zarr.open_array(_StrictStore(folder, read_only=True), mode="r", zarr_format=3)
 
 
