@@ -11,6 +11,7 @@ from preprocess.arrays import Array
 from preprocess.errors import BadShardError, InputError
 
 FORMAT_VERSION = 2  # in format 1, each array is a single file
+_CHUNKS_AHEAD = 32
 
 
 class ShardReader:
@@ -50,10 +51,28 @@ class ShardReader:
                     array = self._arrays[name] = open_array(self.path / name)
                 offsets = array.attrs["offsets"]
                 rows = range(offsets[place], offsets[place + 1])[start:stop]
-                return array[rows.start : rows.stop]
+                return self._rows(name, rows.start, rows.stop)
         except BadShardError:
             self._arrays.clear()  # the shard may be rebuilt in a later format
             raise
+
+    def _rows(self, name: str, start: int, stop: int) -> Array:
+        return self._arrays[name][start:stop]
+
+
+class SequentialReader(ShardReader):
+    """For frames in their order. It reads ahead, since each call of zarr costs as much as several chunks."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._ahead: dict[str, tuple[int, Array]] = {}  # by array, the first row's number and the rows
+
+    def _rows(self, name: str, start: int, stop: int) -> Array:
+        first, rows = self._ahead.get(name, (0, None))
+        if rows is None or start < first or stop > first + len(rows):
+            extra = _CHUNKS_AHEAD * self._arrays[name].chunks[0]
+            first, rows = self._ahead[name] = start, super()._rows(name, start, stop + extra)
+        return rows[start - first : stop - first].copy()
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from preprocess.cache.entry import NewEntry
+from preprocess.cache.reader import SequentialReader
 from preprocess.datasets.base import Dataset
 from preprocess.errors import BadShardError, InputError
 from preprocess.files import bytes_in, draft_name
@@ -63,7 +64,8 @@ class ShardTask:
         }
 
     def entries(self, ticket: Path | None = None) -> Iterator[tuple[str, NewEntry]]:
-        stage, store = self.configured.stage, FrameStore(self.dataset.cache_root, [self.shard])
+        stage, root = self.configured.stage, self.dataset.cache_root
+        store = FrameStore(root, [self.shard], reader=SequentialReader)
         for raw in self.shard.frames:
             # A task that gives up by itself removes its draft; one that is killed cannot.
             if ticket and not ticket.exists():

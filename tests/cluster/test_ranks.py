@@ -66,7 +66,8 @@ def test_two_ranks_learn_and_score_as_one_does(folder, monkeypatch):
     ]
     np.testing.assert_allclose(*losses, rtol=1e-3)
     heads = [
-        read_weights(checkpoint_path(one.run_folder, "last"), ()).weights["classify.weight"] for one in (plan, single)
+        read_weights(checkpoint_path(one.run_folder, "last"), ()).weights["classify.weight"]
+        for one in (plan, single)
     ]
     torch.testing.assert_close(*heads, atol=1e-5, rtol=0)
 
