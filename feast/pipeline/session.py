@@ -67,8 +67,9 @@ class Session:
 
     def own_stages(self, besides: Collection[str]) -> dict[str, set[str]]:
         """What each of the user's stages reads. A cluster job has no config, but it knows its rule's name."""
-        names = (rule.removesuffix("_job") for rule in self._call.cluster_rules)
-        reads = {name: set[str]() for name in names if name not in (*besides, *self._reads)}
+        names = {rule.removesuffix("_job") for rule in self._call.cluster_rules} - {*besides, *self._reads}
+        # A rule that the user has added to the Snakefile has no frozen plan.
+        reads = {name: set[str]() for name in names if any(Path().glob(str(frozen_plan_link(name, "*"))))}
         for one in (one for plan, _ in self._runs for one in plan.config.own_stages):
             reads.setdefault(one.stage.name, set()).update(source.name for source in one.stage.reads)
         return reads
