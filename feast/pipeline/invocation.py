@@ -15,10 +15,9 @@ class Invocation:
         self._workflow = workflow
 
     @property
-    def cluster_rules(self) -> list[str]:
-        """In a cluster job, which parses the Snakefile again, the rules that it is to run. Otherwise none."""
-        jobs = self._workflow.dag_settings.target_jobs if self._workflow.remote_exec else ()
-        return [job.rulename for job in jobs]
+    def in_cluster_job(self) -> bool:
+        """A cluster job parses the Snakefile again."""
+        return self._workflow.remote_exec
 
     @property
     def executes(self) -> bool:

@@ -23,6 +23,7 @@ from feast.pipeline.steps import (
     cross_validations,
     force_marker,
     frozen_plan_link,
+    frozen_steps,
     plan_steps,
     submission_steps,
 )
@@ -53,11 +54,11 @@ class Session:
     def __init__(self, call: Invocation, written: Mapping[str, Any]) -> None:
         self._call, self._surveys = call, Surveys()
         self.cores = call.cores or _CLUSTER_THREADS
-        self._written = {} if call.cluster_rules else call.as_written(written)
+        self._written = {} if call.in_cluster_job else call.as_written(written)
         self._reads: dict[str, Collection[str]] = {}  # by step, as the rules declare it
         self._jobs: dict[tuple[str, str], tuple[Step, list[Step]]] = {}  # each with the steps of its run
         self._frozen_plans: dict[int, Path] = {}
-        configs = [] if call.cluster_rules else resolve_configs(self._written)
+        configs = [] if call.in_cluster_job else resolve_configs(self._written)
         plans = [make_plan(config, self._surveys) for config in configs]
         for note in dict.fromkeys(note for plan in plans for note in plan.warnings):
             _log.warning("%s", note)
@@ -66,10 +67,9 @@ class Session:
         self._pooled = cross_validations(plans)
 
     def own_stages(self, besides: Collection[str]) -> dict[str, set[str]]:
-        """What each of the user's stages reads. A cluster job has no config, but it knows its rule's name."""
-        names = {rule.removesuffix("_job") for rule in self._call.cluster_rules} - {*besides, *self._reads}
-        # A rule that the user has added to the Snakefile has no frozen plan.
-        reads = {name: set[str]() for name in names if any(Path().glob(str(frozen_plan_link(name, "*"))))}
+        """What each of the user's stages reads. A cluster job has no config, but their frozen plans tell."""
+        names = frozen_steps() - {*besides, *self._reads} if self._call.in_cluster_job else ()
+        reads = {name: set[str]() for name in names}
         for one in (one for plan, _ in self._runs for one in plan.config.own_stages):
             reads.setdefault(one.stage.name, set()).update(source.name for source in one.stage.reads)
         return reads
@@ -92,7 +92,7 @@ class Session:
 
         @exit_on_fault()
         def ask(wildcards: Any) -> list[str]:
-            if self._call.cluster_rules:
+            if self._call.in_cluster_job:
                 return []
             if (name, wildcards.key) not in self._jobs:
                 raise InputError(f"the config has no {name} with key {wildcards.key}. Name a stage instead.")

@@ -121,6 +121,10 @@ def frozen_plan_link(step: str, key: str) -> Path:
     return STATE / "jobs" / f"{step}-{key}.json"
 
 
+def frozen_steps() -> set[str]:
+    return {link.name.partition("-")[0] for link in STATE.glob("jobs/*.json")}
+
+
 def force_marker(step: str, key: str) -> Path:
     """Present while a forced job has yet to discard what it would otherwise reuse."""
     return frozen_plan_link(step, key).with_suffix(".force")

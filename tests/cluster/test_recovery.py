@@ -171,7 +171,9 @@ def test_a_large_dataset_is_spread_over_several_jobs(folder, monkeypatch):
     assert [path for part in parts for path in part.stands_for] == plan.stage_paths("neighbors")
 
     monkeypatch.chdir(folder)
-    call = SimpleNamespace(cores=1, cluster_rules=[], executes=False, as_written=dict, forces=lambda _: False)
+    call = SimpleNamespace(
+        cores=1, in_cluster_job=False, executes=False, as_written=dict, forces=lambda _: False
+    )
     session = Session(call, settings(folder, cache={"frames_per_shard": 1}))
     of_training = session.inputs("train", reads=["preprocess"])(SimpleNamespace(key=plan.run_key))
     assert {str(part.output) for part in parts} < set(of_training)

@@ -12,12 +12,13 @@ import json
 from feast.pipeline.invocation import Invocation
 
 call = Invocation(workflow)
+remote = call.in_cluster_job
 configfile: "config.yaml"
 
 def tell(_):
     if forced := call.forces(["all"]):
         call.force("one_job")
-    facts = {"executes": call.executes, "cores": call.cores, "cluster_rules": call.cluster_rules}
+    facts = {"executes": call.executes, "cores": call.cores, "remote": remote}
     print("facts", json.dumps(facts | {"forced": forced, "config": call.as_written(config)}))
     return []
 
@@ -29,7 +30,7 @@ rule one_job:
     output: "made"
     shell: "echo again > made"
 """
-PLAIN = {"executes": True, "cores": 1, "cluster_rules": [], "forced": False, "config": {"a": 1}}
+PLAIN = {"executes": True, "cores": 1, "remote": False, "forced": False, "config": {"a": 1}}
 
 
 @pytest.mark.parametrize(
@@ -39,7 +40,7 @@ PLAIN = {"executes": True, "cores": 1, "cluster_rules": [], "forced": False, "co
         ("--dry-run --forceall", {"executes": False, "forced": True}, ""),
         ("--dag", {"executes": False}, ""),
         ("--forcerun all", {"forced": True}, "again\n"),
-        ("--mode remote --target-jobs one_job:", {"cluster_rules": ["one_job"]}, "again\n"),
+        ("--mode remote --target-jobs one_job:", {"remote": True}, "again\n"),
     ],
 )
 def test_it_tells_how_snakemake_was_called_and_forces_a_rule(tmp_path, options, facts, made):

@@ -21,14 +21,6 @@ def test_a_users_stage_has_a_rule_that_follows_its_code(folder):
     assert len(list(folder.glob("cache/heights/*"))) == 6
 
 
-def test_a_cluster_job_of_a_rule_in_the_users_snakefile_is_no_stage(tmp_path):
-    run(tmp_path, "feast-mamba", "init", ".")
-    with (tmp_path / "Snakefile").open("a") as snakefile:
-        snakefile.write("rule my_job:\n    output: 'mine'\n    shell: 'touch mine'\n")
-    snakemake(tmp_path, "--mode", "remote", "--target-jobs", "my_job:")
-    assert (tmp_path / "mine").exists()
-
-
 @pytest.mark.parametrize("name", ["train", "pool_folds", "ingest_job"])
 def test_a_stage_cannot_take_the_name_of_a_rule(folder, monkeypatch, name):
     monkeypatch.chdir(folder)

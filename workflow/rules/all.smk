@@ -14,7 +14,7 @@ min_version("9.13")
 call = Invocation(workflow)
 
 # A cluster job reads its frozen plan, never config.yaml, which may have changed while it waited.
-if not call.cluster_rules:
+if not call.in_cluster_job:
 
     configfile: "config.yaml"
 
