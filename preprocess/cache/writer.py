@@ -17,7 +17,8 @@ from preprocess.files import whole_folder
 _LEVELS = {"lz4": 9, "zstd": 1}
 # A frame's first and last chunk are read in part, so chunks stay well below a frame's size.
 _CHUNK_BYTES, _FEWEST_CHUNK_ROWS = 1 << 19, 1 << 14
-_FILE_BYTES = 1 << 25  # before compression; zarr holds a whole file in memory while it writes
+# Before compression. zarr holds a whole file in memory as it writes, but clusters limit the number of files.
+_FILE_BYTES = 80 << 20
 
 
 def write_shard(
