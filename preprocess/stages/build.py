@@ -23,7 +23,8 @@ from preprocess.stages.shards import Shard
 from preprocess.stages.store import FrameStore
 
 _log = logging.getLogger(__name__)
-_LARGE_JOB = 256  # frames; below this, starting processes costs more than sharing the interpreter lock
+_FRAMES_WORTH_PROCESSES = 1024  # below this, starting them costs more than sharing the interpreter lock
+_FRAMES_WORTH_A_TRIAL = 256
 _TRIAL_FRAMES = 3
 
 
@@ -91,7 +92,7 @@ def build_stage(
 
     due.sort(key=lambda task: -len(task.shard.frames))
     due[0].path.parent.mkdir(parents=True, exist_ok=True)
-    if large := frames >= _LARGE_JOB:
+    if frames >= _FRAMES_WORTH_A_TRIAL:
         _check_room(due[0], frames)
     # A task goes on while its ticket exists. Named as a draft, a ticket is cleared away with the shard's own.
     tickets = [draft_name(task.path) for task in due]
@@ -100,7 +101,7 @@ def build_stage(
     if scheduler:
         outcomes = run_on_scheduler(calls, scheduler)
     else:
-        outcomes = run_locally(calls, workers, processes=large and workers > 1)
+        outcomes = run_locally(calls, workers, processes=workers > 1 and frames >= _FRAMES_WORTH_PROCESSES)
     with closing(outcomes), ExitStack() as issued, progress(stage, frames, "frames") as bar:
         for ticket in tickets:
             ticket.touch()

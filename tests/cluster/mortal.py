@@ -8,9 +8,8 @@ from preprocess.stages.build import ShardTask
 
 class DiesOnce(ShardTask):
     def entries(self, ticket=None):
-        if ticket:  # or else it is the trial of a shard's size
-            with (self.dataset.cache_root / "attempts").open("a") as attempts:
-                attempts.write(self.shard.name + "\n")
+        with (self.dataset.cache_root / "attempts").open("a") as attempts:
+            attempts.write(self.shard.name + "\n")
         for entry in super().entries(ticket):
             yield entry
             if entry[0] == "08/000000" and not (died := self.dataset.cache_root / "died").exists():

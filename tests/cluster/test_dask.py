@@ -22,7 +22,7 @@ from preprocess.stages import build
 print("the script ran")
 before = dict(os.environ)
 feast.build_cache(stages=[])
-build._LARGE_JOB = 0
+build._FRAMES_WORTH_PROCESSES = 0
 cache = feast.build_cache(workers=2)
 assert dict(os.environ) == before and "heights" in cache.built_stages("08/000000")
 """

@@ -112,7 +112,7 @@ def test_a_full_disk_keeps_the_finished_shards_and_a_rerun_builds_the_rest(folde
 
 
 def test_too_little_free_space_is_found_first(folder, monkeypatch):
-    monkeypatch.setattr(build, "_LARGE_JOB", 0)
+    monkeypatch.setattr(build, "_FRAMES_WORTH_A_TRIAL", 0)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: namedtuple("Usage", "free")(100_000))
     with pytest.raises(InputError, match=r"ingest needs about .* GB are free"):
         build_stage(plan_of(settings(folder)).tasks("ingest"), workers=1, force=False)
@@ -122,7 +122,7 @@ def test_too_little_free_space_is_found_first(folder, monkeypatch):
 def test_a_killed_worker_costs_its_shard_and_changes_no_byte(folder, monkeypatch):
     calm = built(folder / "calm", dataset={"root": str(folder / "raw")}, cache={"frames_per_shard": 2})
     plan = plan_of(settings(folder, cache={"frames_per_shard": 2}))
-    monkeypatch.setattr(build, "_LARGE_JOB", 0)
+    monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
     build_stage([DiesOnce(**vars(task)) for task in plan.tasks("ingest")], workers=2, force=False)
     expected = {
         path: content
@@ -135,7 +135,7 @@ def test_a_killed_worker_costs_its_shard_and_changes_no_byte(folder, monkeypatch
 
 
 def test_a_shard_that_kills_every_worker_stops_the_stage(folder, monkeypatch):
-    monkeypatch.setattr(build, "_LARGE_JOB", 0)
+    monkeypatch.setattr(build, "_FRAMES_WORTH_PROCESSES", 0)
     first, *_, last = plan_of(settings(folder)).tasks("ingest")
     with (
         dask.config.set({"distributed.scheduler.allowed-failures": 0}),
