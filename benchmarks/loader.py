@@ -5,6 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import zarr
+
 from benchmarks.cache import build
 from benchmarks.held_out import THINNING, copy_scans, plan_in
 from benchmarks.table import Table
@@ -12,6 +14,8 @@ from benchmarks.timing import median_seconds
 from feast.data.dataset import FrameDataset
 from feast.data.loader import BatchRequest, TrainingBatches
 from feast.pipeline.plan import Plan
+from preprocess.arrays import Array
+from preprocess.cache.reader import ShardReader
 from preprocess.stages.base import Frame
 from preprocess.stages.memory import computed_frame
 from preprocess.stages.store import FrameStore
@@ -38,6 +42,24 @@ class RawStore(FrameStore):
         )
 
 
+class ZarrReader(ShardReader):
+    """The same rows through zarr."""
+
+    def read(self, name: str, place: int, start: int, stop: int | None) -> Array:
+        if name not in self._arrays:
+            self._arrays[name] = zarr.open_array(self.path / name, mode="r")
+        offsets = self._arrays[name].attrs["offsets"]
+        rows = range(offsets[place], offsets[place + 1])[start:stop]
+        return self._arrays[name][rows.start : rows.stop]
+
+
+def zarr_store(plan: Plan) -> FrameStore:
+    store = FrameStore(plan.config.cache.root, plan.shards)
+    paths = (path for stage in plan.config.needed_stages for path in plan.stage_paths(stage))
+    store._readers = {path: ZarrReader(path) for path in paths}
+    return store
+
+
 def built_store(plan: Plan) -> FrameStore:
     for stage in plan.config.needed_stages:
         build(plan, stage)
@@ -60,5 +82,8 @@ def measure(root: Path) -> list[Table]:
                 cached = sample_seconds(plan_in(folder, **settings), built_store)
                 # A sample uses one start, so the raw side is spared the others.
                 raw = sample_seconds(plan_in(folder, **settings, serialize={"starts": 1}), RawStore)
-                rows.append([recipe, size, f"{1 / cached:.0f}", f"{1 / raw:.1f}", f"{raw / cached:.1f}x"])
-    return [Table("The loader, in samples a second", ["sample", "scan", "cache", "raw files", "gain"], rows)]
+                through_zarr = sample_seconds(plan_in(folder, **settings), zarr_store)
+                others = [(f"{1 / one:.1f}", f"{one / cached:.1f}x") for one in (through_zarr, raw)]
+                rows.append([recipe, size, f"{1 / cached:.0f}", *others[0], *others[1]])
+    columns = ["sample", "scan", "cache", "cache through zarr", "gain", "raw files", "gain"]
+    return [Table("The loader, in samples a second", columns, rows)]

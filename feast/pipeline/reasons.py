@@ -1,6 +1,7 @@
 """Why a stage or the training would run, told against the nearest thing that was built."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from feast.config.validation import read_yaml
@@ -26,6 +27,23 @@ def training_reasons(plan: Plan) -> list[str]:
     if not changes:
         return ["this preset has no run yet"]
     return min(changes, key=len) or ["the data or the model's code changed"]
+
+
+def stopped_twins(plan: Plan) -> Iterator[str]:
+    """A note on each half-finished run that only changed code or data keeps from going on by itself."""
+    if plan.run_folder.exists():
+        return
+    wanted = plan.config.model_dump(mode="json")
+    for path in plan.config.results.root.glob(f"{plan.config.preset}-*/checkpoints/last.safetensors"):
+        run = path.parents[1]
+        with suppress(InputError):
+            if not (run / "training.json").exists() and not any(
+                differences(wanted, read_yaml(run / "config.yaml"))
+            ):
+                yield (
+                    f"{run} has these settings and is half finished, but its code or data differ. "
+                    "A new run starts. To go on from that one instead, name it in train.resume_from."
+                )
 
 
 def _shard_reasons(task: ShardTask) -> list[str]:

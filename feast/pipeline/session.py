@@ -15,6 +15,7 @@ from feast.pipeline.claims import record_claim
 from feast.pipeline.faults import exit_on_fault
 from feast.pipeline.invocation import Invocation
 from feast.pipeline.plan import Surveys, make_plan, plan_submission
+from feast.pipeline.reasons import stopped_twins
 from feast.pipeline.steps import (
     LAST_CONFIG,
     RUN_OUTPUTS,
@@ -60,7 +61,7 @@ class Session:
         self._frozen_plans: dict[int, Path] = {}
         configs = [] if call.in_cluster_job else resolve_configs(self._written)
         plans = [make_plan(config, self._surveys) for config in configs]
-        for note in dict.fromkeys(note for plan in plans for note in plan.warnings):
+        for note in dict.fromkeys(note for plan in plans for note in (*plan.warnings, *stopped_twins(plan))):
             _log.warning("%s", note)
         self._runs = [(plan, self._register(plan_steps(plan))) for plan in plans]
         self._steps = [step for _, steps in self._runs for step in steps]
@@ -209,9 +210,8 @@ class Session:
         if not self._call.executes:
             return
         if not step.stands_for:
-            step.plan.config.results.root.mkdir(
-                parents=True, exist_ok=True
-            )  # the output may lie behind a link
+            # The output may lie behind a link to this folder.
+            step.plan.config.results.root.mkdir(parents=True, exist_ok=True)
         if id(step.plan) not in self._frozen_plans:
             self._frozen_plans[id(step.plan)] = self._freeze(step.plan.to_json())
         point_link(frozen_plan_link(step.name, step.key), self._frozen_plans[id(step.plan)])

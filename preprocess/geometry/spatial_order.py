@@ -1,4 +1,4 @@
-"""FEAST's nearest and next-nearest voxel orders.
+"""The nearest and next-nearest voxel orders.
 
 The mean drifts slowly, so only a thin shell of the unused voxels can win soon. The search keeps nested
 shells, each holding every unused voxel within a radius of where the mean once stood. It looks in the

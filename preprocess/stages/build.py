@@ -13,7 +13,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from preprocess.cache.entry import NewEntry
-from preprocess.cache.reader import SequentialReader
 from preprocess.datasets.base import Dataset
 from preprocess.errors import BadShardError, InputError
 from preprocess.files import bytes_in, draft_name
@@ -66,7 +65,7 @@ class ShardTask:
 
     def entries(self, ticket: Path | None = None) -> Iterator[tuple[str, NewEntry]]:
         stage, root = self.configured.stage, self.dataset.cache_root
-        store = FrameStore(root, [self.shard], reader=SequentialReader)
+        store = FrameStore(root, [self.shard])
         for raw in self.shard.frames:
             # A task that gives up by itself removes its draft; one that is killed cannot.
             if ticket and not ticket.exists():

@@ -18,14 +18,8 @@ class Frames(Protocol):
 
 
 class FrameStore:
-    def __init__(
-        self,
-        cache_root: Path,
-        shards: Iterable[Shard],
-        copies: Path | None = None,
-        reader: type[ShardReader] = ShardReader,
-    ) -> None:
-        self._cache_root, self._copies, self._reader = cache_root, copies, reader
+    def __init__(self, cache_root: Path, shards: Iterable[Shard], copies: Path | None = None) -> None:
+        self._cache_root, self._copies = cache_root, copies
         self._shards = {frame.id: shard for shard in shards for frame in shard.frames}
         self._readers: dict[Path, ShardReader] = {}
 
@@ -46,5 +40,5 @@ class FrameStore:
         if path not in self._readers:
             if not path.exists():
                 raise BadShardError(f"{stage} is not built for frame {frame_id}", path)
-            self._readers[path] = CopyingReader(path, self._copies) if self._copies else self._reader(path)
+            self._readers[path] = CopyingReader(path, self._copies) if self._copies else ShardReader(path)
         return self._readers[path].entry(frame_id)

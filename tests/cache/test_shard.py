@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from preprocess.cache import writer
 from preprocess.cache.entry import ArraySpec, NewEntry
-from preprocess.cache.reader import SequentialReader, ShardReader
+from preprocess.cache.reader import ShardReader
 from preprocess.cache.writer import write_shard
 from preprocess.errors import InputError
 
@@ -53,16 +53,6 @@ def test_frames_come_back_across_chunks_and_files_and_plain_zarr_reads_them(leng
                 np.testing.assert_array_equal(group[name][start:stop], rows)
                 np.testing.assert_array_equal(reader.entry(frame_id).read(name), rows)
                 np.testing.assert_array_equal(reader.entry(frame_id).read(name, 3, 16390), rows[3:16390])
-
-
-def test_reading_ahead_gives_the_same_rows_in_any_order(tmp_path, monkeypatch):
-    monkeypatch.setattr("preprocess.cache.reader._CHUNKS_AHEAD", 1)
-    written = entries([0, 9000, 9000, 0, 9000, 30000, 1])
-    write_shard(tmp_path / "s.zarr", SPECS, written, {})
-    reader = SequentialReader(tmp_path / "s.zarr")
-    for frame_id, entry in [*written, *written[::-1]]:
-        reader.entry(frame_id).read("xyz")[:] = 0  # a caller's own copy
-        np.testing.assert_array_equal(reader.entry(frame_id).read("xyz"), entry.arrays["xyz"])
 
 
 def test_an_array_may_have_no_columns(tmp_path):

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -136,3 +137,15 @@ def test_the_plain_loop(installed):
     (installed.folder / "config.yaml").write_text(yaml.safe_dump({"preset": "demo"} | FEW_STREETS))
     accuracy = installed("plain_loop.py").partition("held-out accuracy: ")[2].split()[0]
     assert float(accuracy) > 0.5
+
+
+def test_the_page_on_python(installed):
+    (installed.folder / "config.yaml").write_text(yaml.safe_dump({"preset": "demo"} | FEW_STREETS))
+    blocks = re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs/python.md").read_text(), re.DOTALL)
+    (installed.folder / "page.py").write_text(
+        "\n".join([*blocks, "print(len(labels), *points.shape, *y.shape)"])
+    )
+    *_, width, length, channels = re.search(
+        r"^(\d+) (\d+) (\d+) (\d+) (\d+)$", installed("page.py"), re.M
+    ).groups()
+    assert (width, length, channels) == ("32", "100", "8")

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import feast
+from feast.pipeline.reasons import stopped_twins
 from preprocess.errors import InputError
 from tests.tiny import built
 
@@ -43,6 +44,16 @@ def test_a_config_that_cannot_go_on_is_refused(folder, recipe, message):
     trained(folder, "short", epochs=1)
     with pytest.raises(InputError, match=message):
         trained(folder, "more", resume_from=str(folder / "short"), **recipe)
+
+
+def test_a_half_finished_run_under_another_key_is_pointed_out(folder):
+    plan = built(folder, model={"camera": False, "range_image": False})
+    earlier = plan.run_folder.with_name(f"{plan.config.preset}-0123456789abcdef")
+    feast.train(plan, earlier, threads=1)
+    assert not list(stopped_twins(plan))
+    (earlier / "training.json").unlink()
+    (note,) = stopped_twins(plan)
+    assert str(earlier) in note and "train.resume_from" in note
 
 
 def test_validate_every_changes_no_weight(folder):
