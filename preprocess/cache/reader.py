@@ -96,7 +96,7 @@ class _ArrayReader:
                     -(file_rows // self.chunk_rows * _INDEX_ROW.itemsize + _CHECKSUM_BYTES), os.SEEK_END
                 )
                 index = np.frombuffer(_verified(file.read()), _INDEX_ROW)
-            self.chunks += [(path, *place) for place in index.tolist()]
+            self.chunks += [(path, offset, size) for offset, size in index.tolist()]
 
     def read(self, start: int, stop: int) -> Array:
         rows = np.empty((stop - start, *self.row_shape), self.dtype)
