@@ -25,8 +25,9 @@ def estimate_cache(plan: Plan, frames: Sequence[Frame], read_seconds: float) -> 
             path, started = Path(folder) / "sample.zarr", time.perf_counter()
             write_shard(path, stage.arrays, ((one.id, configured.compute(one)) for one in frames), {})
             seconds = (time.perf_counter() - started) / len(frames) + (stage is INGEST) * read_seconds
-            size = bytes_in(path) / len(frames)
+            metadata = sum(map(bytes_in, path.rglob("zarr.json")))  # it comes once a shard
+            size = (bytes_in(path) - metadata) / len(frames)
         entries = sum(len(shard.frames) * len(shard.views_of(name)) for shard in plan.shards)
-        stages[name] = {"bytes": round(size * entries), "seconds": seconds * entries}
+        stages[name] = {"bytes": round(size * entries + metadata * len(plan.stage_paths(name))), "seconds": seconds * entries}
     totals = {field: sum(stage[field] for stage in stages.values()) for field in ("bytes", "seconds")}
     return totals | {"frames_built": len(frames), "stages": stages}

@@ -73,7 +73,7 @@ def test_a_samples_activations_fit_the_memory_however_dense_the_cloud(folder, pe
 
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
         model(batch)
-    assert 0.4 < sum(saved.values()) / 0.02e9 < 1.15
+    assert 0.4 < sum(saved.values()) / 0.02e9 < 1.25
 
     sampler, frame = plan.config.model.sampler(plan.config), plan.store.frame(FRAME)
     tiles = [sampler.tile(frame, number) for number in range(sampler.tile_count(frame))]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from feast.predict import blocks
+from feast.evaluation import blocks
 from tests.geometry.clouds import clouds
 
 

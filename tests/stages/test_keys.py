@@ -90,7 +90,7 @@ def test_code_that_decides_the_weights_is_in_the_key(keys_after, file):
         "preprocess/geometry/farthest.py",
         "feast/cli/main.py",
         "feast/report/page.py",
-        "feast/ops/sparse_conv/on_triton.py",
+        "feast/ops/on_triton/sparse_conv.py",
         "feast/training/curves.py",
         "preprocess/formats/las.py",
     ],
