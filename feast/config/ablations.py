@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from feast.config.model import MODELS, model_folder
+from feast.config.model import MODELS
 from feast.config.validation import read_yaml
 from preprocess.errors import InputError
 from preprocess.settings import Settings
@@ -43,6 +43,6 @@ class Ablations(Settings):
 
 
 def ablations_of(model: str) -> Ablations:
-    if not (path := MODELS / str(model_folder(model)) / "ablations.yaml").exists():
+    if not (path := MODELS / model.partition("-")[0] / "ablations.yaml").exists():
         raise InputError(f"ablate repeats a paper's tables, and {model} has none. Use `sweep` in the config.")
     return Ablations.model_validate(read_yaml(path))

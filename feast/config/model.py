@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from preprocess.extensions import Component, is_reference, load_reference, subclass_named
 from preprocess.settings import Settings
@@ -40,6 +40,8 @@ class Inputs:
 
 
 class ModelSettings(Component):
+    variants: ClassVar[tuple[str, ...]] = ()  # a built-in model's other names, as <folder>-<variant>
+
     def inputs(self) -> Inputs:
         return Inputs()
 
@@ -77,14 +79,11 @@ def built_in_models() -> list[str]:
     return sorted(path.parent.name for path in MODELS.glob("*/__init__.py"))
 
 
-def model_folder(name: str) -> str | None:
-    """A built-in model's name is its folder's, perhaps with a variant after a hyphen."""
-    return next((folder for folder in built_in_models() if name.partition("-")[0] == folder), None)
-
-
 def model_named(name: str) -> type[ModelSettings]:
     if is_reference(name):
         return subclass_named(name, load_reference("feast.models.base:Model"))
-    if not (folder := model_folder(name)):
+    folder = name.partition("-")[0]
+    kind = load_reference(f"feast.models.{folder}:MODEL") if folder in built_in_models() else None
+    if not kind or name not in (folder, *kind.variants):
         raise ValueError(f"name is {name!r}; choose from {', '.join(built_in_models())}, or module:attribute")
-    return load_reference(f"feast.models.{folder}:MODEL")
+    return kind

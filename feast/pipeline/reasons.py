@@ -75,5 +75,5 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = ""
     for key, value in new.items():
         if isinstance(value, Mapping) and isinstance(old.get(key), Mapping):
             yield from differences(old[key], value, f"{prefix}{key}.")
-        elif old.get(key) != value:
-            yield f"{prefix}{key}: {old.get(key)} -> {value}"
+        elif key in old and old[key] != value:  # an earlier release lacks some keys
+            yield f"{prefix}{key}: {old[key]} -> {value}"

@@ -74,6 +74,7 @@ def trained(written):
         ({"model": "code/mine:Line"}, "without a folder"),
         ({"model": "mine:Network"}, r"is not a subclass of .*Model"),
         ({"model": "mine:Unfinished"}, "must define network"),
+        ({"model": "feast-points"}, "choose from feast, pcm"),
         ({"model": "pointnet"}, "choose from feast, pcm"),
         ({"augment": {"transforms": ["mine:Line"]}}, r"is not a subclass of .*Transform"),
         ({"augment": {"transforms": [{"name": "jitter"}]}}, "deviation: Field required"),

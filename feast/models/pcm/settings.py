@@ -27,7 +27,7 @@ PointOrder = Literal["xyz", "xzy", "yxz", "yzx", "zxy", "zyx", "hilbert", "z", "
 ORDERS: tuple[PointOrder, ...] = get_args(PointOrder)
 TRAVERSALS = ORDERS[:6]
 
-_LAYERS = {"pcm": (1, 2, 2, 4), "pcm-tiny": (1, 1, 2, 2)}
+_LAYERS, _TINY_LAYERS = (1, 2, 2, 4), (1, 1, 2, 2)
 _RATIOS = {"classification": (1, 2, 2, 2), "parts": (2, 2, 2, 2), "scenes": (4, 4, 2, 2)}
 HEIGHT = "height above the foot"  # no field of a file has this name
 _OBJECT_GRID, _SCENE_GRID = 0.02, 0.04
@@ -61,8 +61,10 @@ _SMALL = PcmWidths((), (), classifier=(128, 64), context=16, prompt=32, dela=32,
 
 
 class PcmSettings(Model):
-    name: Literal["pcm", "pcm-tiny"] = "pcm"
-    """Point Cloud Mamba with nine Mamba layers, or with six."""
+    variants = ("pcm-tiny",)
+
+    name: str
+    """`pcm` has nine Mamba layers, and `pcm-tiny` has six."""
     size: Literal["base", "small"] = "base"
     """`base` is the paper's size; `small` is the same architecture, narrow enough for a CPU."""
     points: Annotated[int, Field(ge=16)] = 1024
@@ -163,4 +165,5 @@ class PcmSettings(Model):
         """For each stage, the order that each of its Mamba layers scans."""
         named = self.serialization
         orders = cycle(ORDERS if named == "traverse" else [named] if isinstance(named, str) else named)
-        return [tuple(islice(orders, layers)) for layers in _LAYERS[self.name]]
+        depths = _TINY_LAYERS if self.name == "pcm-tiny" else _LAYERS
+        return [tuple(islice(orders, layers)) for layers in depths]
