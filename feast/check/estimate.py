@@ -28,6 +28,9 @@ def estimate_cache(plan: Plan, frames: Sequence[Frame], read_seconds: float) -> 
             metadata = sum(map(bytes_in, path.rglob("zarr.json")))  # it comes once a shard
             size = (bytes_in(path) - metadata) / len(frames)
         entries = sum(len(shard.frames) * len(shard.views_of(name)) for shard in plan.shards)
-        stages[name] = {"bytes": round(size * entries + metadata * len(plan.stage_paths(name))), "seconds": seconds * entries}
+        stages[name] = {
+            "bytes": round(size * entries + metadata * len(plan.stage_paths(name))),
+            "seconds": seconds * entries,
+        }
     totals = {field: sum(stage[field] for stage in stages.values()) for field in ("bytes", "seconds")}
     return totals | {"frames_built": len(frames), "stages": stages}

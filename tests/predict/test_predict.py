@@ -5,8 +5,8 @@ import pytest
 import zarr
 
 from feast.cli.main import main
-from feast.evaluation.evaluate import evaluate
 from feast.evaluation import blocks
+from feast.evaluation.evaluate import evaluate
 from feast.predict.labeller import Labeller
 from feast.training.trainer import train
 from preprocess.errors import InputError
