@@ -133,7 +133,13 @@ def index_tensor(indices: Array) -> Tensor:
 
 
 def to_device(value: Record, device: torch.device) -> Record:
-    return map_tensors(value, lambda tensor: tensor.to(device, non_blocking=True))
+    """An upload from memory that is not pinned may wait for all the work that the GPU has been given."""
+
+    def moved(tensor: Tensor) -> Tensor:
+        pinned = tensor.pin_memory() if tensor.is_cpu and device.type == "cuda" else tensor
+        return pinned.to(device, non_blocking=True)
+
+    return map_tensors(value, moved)
 
 
 def map_tensors(value: Record, change: Callable[[Tensor], Tensor]) -> Record:

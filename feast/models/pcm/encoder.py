@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import accumulate, islice, pairwise
+from itertools import islice, pairwise
 
 import torch
 from torch import Tensor, nn
@@ -11,9 +11,9 @@ from torch.nn import functional
 from feast.models.pcm.affine import LocalPooling
 from feast.models.pcm.batch import PointBatch, PointLevel
 from feast.models.pcm.clouds import to_rows
+from feast.models.pcm.prompts import prompt_layout
 from feast.models.pcm.settings import PcmSettings, PcmWidths
 from feast.nn import BidirectionalMamba, recomputable
-from feast.nn.ordering import ScanOrder
 
 _PROMPTS = 6
 
@@ -34,17 +34,9 @@ class MambaLayer(nn.Module):
 
     def forward(self, rows: Tensor, prompts: Tensor, level: PointLevel) -> Tensor:
         """Scan each cloud with `prompts` [P, C] at both its ends; P may be 0."""
-        # A copy of the prompts lies before each cloud's rows, so that clouds can be scanned side by side.
-        sizes, extra = list(level.sizes), len(prompts)
-        extended = torch.cat([part for cloud in rows.split(sizes) for part in (prompts, cloud)])
-        first_prompts, sequence, start = torch.arange(extra, device=rows.device), [], 0
-        for cloud, order in enumerate(level.orders[self.order].split(sizes)):
-            ends = first_prompts + start
-            sequence += [ends, order + (cloud + 1) * extra, ends]
-            start += extra + len(order)
-        offsets = torch.tensor([0, *accumulate(size + 2 * extra for size in sizes)])
-        mixed = self.mixer(self.norm(extended), ScanOrder(torch.cat(sequence), offsets, visits=1))
-        return torch.cat(mixed.split([length for size in sizes for length in (extra, size)])[1::2])
+        layout = prompt_layout(level.sizes, len(prompts), rows.device)
+        extended, order = layout.extended(prompts, rows), layout.scan_order(level.orders[self.order])
+        return self.mixer(self.norm(extended), order).index_select(0, layout.points)
 
 
 class Stage(nn.Module):
