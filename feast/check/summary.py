@@ -8,6 +8,8 @@ from typing import Any
 
 from feast.check import audit
 from feast.check.estimate import estimate_cache
+from feast.config.presets import value_at
+from feast.config.schema import Config
 from feast.pipeline.plan import Plan
 from feast.view.panels import overview_rows
 from feast.view.sheet import compose, write_png
@@ -41,11 +43,18 @@ def data_summary(plan: Plan, out: Path) -> dict[str, Any]:
         "splits": {name: audit.summarise_split(plan, name, read) for name, read in by_split.items() if read},
         "ranges": audit.value_ranges(plan, audits),
         "fingerprint": plan.fingerprint and plan.fingerprint.model_dump(),
+        "plan": _derived(plan.config),
         "cameras": audit.camera_coverage(audits),
         "estimate": estimate_cache(plan, frames, median(one.read_seconds for one in audits)),
         "pictures": [str(_draw(plan, frame, out)) for frame in pictured.values()],
     }
     return summary | {"warnings": list(audit.data_warnings(plan, audits, summary)), "errors": errors}
+
+
+def _derived(config: Config) -> dict[str, Any]:
+    values, reasons = config.model_dump(mode="json"), config.auto.reasons.items()
+    settings = {key: {"value": value_at(values, key), "reason": reason} for key, reason in reasons}
+    return {"settings": settings, "minutes": config.auto.estimate}
 
 
 def _read(plan: Plan, frames: Sequence[RawFrame]) -> tuple[dict[str, audit.FrameAudit], list[str]]:

@@ -50,9 +50,19 @@ def _lines(summary: dict[str, Any]) -> Iterator[str]:
     yield from table(
         [[f"estimate from {counted(estimate['frames_built'], 'frame')}", "MB", "on one core"], *costs]
     )
+    yield from _plan_lines(summary["plan"])
     yield from ["", *device_lines(summary["device"])]
     yield f"\npictures: {', '.join(summary['pictures'])}"
     yield from [f"warning: {warning}" for warning in summary["warnings"]] or ["no warnings"]
+
+
+def _plan_lines(plan: dict[str, Any]) -> Iterator[str]:
+    if plan["settings"]:
+        yield "\nthe plan, which any key in the config overrides:"
+    for key, setting in plan["settings"].items():
+        yield f"  {key}: {json.dumps(setting['value'])}\n      {setting['reason']}"
+    if plan["minutes"]:
+        yield f"all of it takes about {duration(60 * plan['minutes'])} on one core"
 
 
 def _class_table(summary: dict[str, Any]) -> Iterator[str]:

@@ -4,14 +4,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from functools import reduce
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from feast.config.auto.plan import Looks, with_plan
 from feast.config.fingerprint import read_fingerprint
 from feast.config.model import model_named
-from feast.config.presets import WORKFLOW, merged, overridden, preset_names, preset_values
+from feast.config.presets import WORKFLOW, merged, nested, overridden, preset_names, preset_values, value_at
 from feast.config.runs import finished_weights, read_run_config
 from feast.config.schema import Config
 from feast.config.validation import validate
@@ -43,8 +43,9 @@ def resolve_configs(written: Mapping[str, Any], *, seeds: int = 1) -> list[Confi
         hint = f" (is {stray[0]} meant to be?)" if stray else ""
         raise InputError(f"the config has no preset{hint}. Choose from {', '.join(preset_names())}.")
     configs: list[Config] = []
+    looks: Looks = {}
     for chosen, label in _variants(written, _lists(written, "preset") | sweep):
-        values = overridden(_defaults(str(chosen["preset"]), chosen), chosen)
+        values = overridden(_defaults(str(chosen["preset"]), chosen, looks), chosen)
         listed = _lists(values, "train.seed", "dataset.fold")
         for variant, inner_label in _variants(values, listed):
             if isinstance(variant.get("name"), str):
@@ -75,7 +76,7 @@ def _axes(sweep: Any, prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
 
 
 def _lists(values: Mapping[str, Any], *keys: str) -> dict[str, list[Any]]:
-    return {key: _value_at(values, key) for key in keys if isinstance(_value_at(values, key), list)}
+    return {key: value_at(values, key) for key in keys if isinstance(value_at(values, key), list)}
 
 
 def _variants(
@@ -91,25 +92,19 @@ def _variants(
     for choices in product(*axes.values()):
         variant, label = dict(values), ""
         for key, choice in zip(axes, choices, strict=True):
-            nested = reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), choice)
-            variant = merged(variant, nested)
+            variant = merged(variant, nested(key, choice))
             text = re.sub(r"[^\w.-]+", "_", str(choice)).strip("_")
             label += f"-{key.rpartition('.')[2]}={text}" * (len(axes[key]) > 1)
         yield variant, label
 
 
-def _value_at(values: Any, key: str) -> Any:
-    for name in key.split("."):
-        values = values.get(name) if isinstance(values, Mapping) else None
-    return None if values == "null" else values
-
-
-def _defaults(preset: str, written: Mapping[str, Any]) -> dict[str, Any]:
-    """The preset's values, as far as they suit the user's own classes and the run to fine-tune."""
+def _defaults(preset: str, written: Mapping[str, Any], looks: Looks) -> dict[str, Any]:
+    """The preset's values, as far as they suit the user's classes and data, and the run to fine-tune."""
     values = preset_values(preset)
-    if _value_at(values, "dataset.name") == "semantickitti" and _value_at(written, "dataset.classes"):
+    if value_at(values, "dataset.name") == "semantickitti" and value_at(written, "dataset.classes"):
         values = merged(values, _OWN_SCANS)
-    if start := _value_at(own := overridden(values, written), "train.init_from"):
+    values = with_plan(values, written, looks)
+    if start := value_at(own := overridden(values, written), "train.init_from"):
         run = Path(str(start)).expanduser()
         finished_weights(run)
         values = overridden(values, _shape_of(run, read_run_config(run, set(references(own))), own))
@@ -118,7 +113,7 @@ def _defaults(preset: str, written: Mapping[str, Any]) -> dict[str, Any]:
 
 def _shape_of(run: Path, start: Config, own: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a run's weights were made for."""
-    model, dataset = (str(_value_at(own, f"{key}.name")) for key in ("model", "dataset"))
+    model, dataset = (str(value_at(own, f"{key}.name")) for key in ("model", "dataset"))
     try:
         kind, task = model_named(model), dataset_named(dataset).task
     except ValueError:

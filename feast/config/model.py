@@ -25,6 +25,7 @@ class Inputs:
     voxel_levels: bool = True
     orders: tuple[Order, ...] = ()  # of each level's voxels
     columns: float | None = None  # edge of the vertical columns whose heights follow the features
+    height_in_voxel: bool = False  # from 0 to 1, as the last feature
     relative_intensity: bool = False  # divided by its frame's mean
     object_size: bool = True  # whether anything tells how large an object is
     range_image: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import reduce
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,10 @@ def preset_values(name: str) -> dict[str, Any]:
     return _with_parents(name, _all_presets())
 
 
+def part_values(name: str) -> dict[str, Any]:
+    return _with_parents(f"parts/{name}", built_in_presets())
+
+
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Keys become text, as the command line gives them, so that its "40" replaces a file's 40."""
     result: dict[str, Any] = {}
@@ -51,6 +56,18 @@ def overridden(preset: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[
         if not issubclass(model_named(name_in(model)), model_named(name_in(preset.get("model")))):
             preset = {key: value for key, value in preset.items() if key != "model"}
     return merged(preset, overrides)
+
+
+def value_at(values: Any, key: str) -> Any:
+    """By its dotted key. None if it is not set."""
+    for name in key.split("."):
+        values = values.get(name) if isinstance(values, Mapping) else None
+    return None if values == "null" else values
+
+
+def nested(key: str, value: Any) -> dict[str, Any]:
+    """The sections that set one dotted key."""
+    return reduce(lambda inner, name: {name: inner}, reversed(key.split(".")), value)
 
 
 def as_list(value: Any) -> list[Any]:

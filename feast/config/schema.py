@@ -9,9 +9,11 @@ from feast.config.model import Inputs, ModelSettings, model_named
 from feast.config.training import (
     EXECUTION_SETTINGS,
     AugmentSettings,
+    AutoSettings,
     EvaluateSettings,
     LossSettings,
     OpsSettings,
+    PatchSettings,
     TrackingSettings,
     TrainSettings,
 )
@@ -22,6 +24,7 @@ from preprocess.settings import Folder, Settings
 from preprocess.stages.base import Stage
 from preprocess.stages.catalogue import STAGES, ConfiguredStage, Stages, with_sources
 from preprocess.stages.neighbors import NeighborSettings
+from preprocess.stages.patches import HEIGHTS, CellSettings
 from preprocess.stages.range_images import RangeImageSettings
 from preprocess.stages.serialize import SPATIAL_ORDERS, CachedOrder, SerializeSettings
 from preprocess.stages.voxelize import VoxelizeSettings
@@ -74,12 +77,14 @@ class Config(Settings):
     name: Annotated[str, Field(pattern=r"^\w[\w.=-]*$", max_length=200)] | None = None
     """A name for the run: `results/<name>` points at it. Several runs add what differs, as `-lr=0.001`."""
     dataset: Annotated[SerializeAsAny[DatasetSettings], BeforeValidator(_dataset)]
+    auto: AutoSettings = AutoSettings()
     cache: CacheSettings = CacheSettings()
     results: ResultsSettings = ResultsSettings()
     voxelize: VoxelizeSettings = VoxelizeSettings()
     range_images: RangeImageSettings = RangeImageSettings()
     neighbors: NeighborSettings = NeighborSettings()
     serialize: SerializeSettings = SerializeSettings()
+    patches: PatchSettings = PatchSettings()
     stages: tuple[Annotated[SerializeAsAny[Component], BeforeValidator(_own_stage)], ...] = ()
     """Your own cached stages, each with its `name` and settings: see [Extending](extending.md#a-stage)."""
     model: Annotated[SerializeAsAny[ModelSettings], BeforeValidator(_model)]
@@ -100,12 +105,21 @@ class Config(Settings):
 
     @property
     def views(self) -> int:
-        return self.augment.views if self.augment.enabled and self.inputs.voxel_levels else 1
+        is_cached = self.inputs.voxel_levels and not self.patches.voxels
+        return self.augment.views if self.augment.enabled and is_cached else 1
+
+    @property
+    def cells(self) -> CellSettings:
+        classes = len(self.source.class_map.ids)
+        return CellSettings(
+            voxel=self.voxelize.size, widest_object=self.patches.widest_object, classes=classes
+        )
 
     @property
     def features(self) -> tuple[str, ...]:
-        """The dataset's, and then those of the user's stages."""
-        return (*self.source.features, *(name for one in self.own_stages for name in one.stage.features))
+        """The dataset's, a patch's heights, and then those of the user's stages."""
+        own = (name for one in self.own_stages for name in one.stage.features)
+        return (*self.source.features, *(HEIGHTS if self.patches.voxels else ()), *own)
 
     @property
     def own_stages(self) -> list[ConfiguredStage]:
@@ -117,6 +131,7 @@ class Config(Settings):
             "voxelize": self.voxelize,
             "range_images": self.range_images,
             "neighbors": self.neighbors,
+            "patches": self.cells,
             "serialize": self.serialize.model_copy(update={"orders": self._orders_to_cache}),
         }
         settings |= {name: own for name, own in self.model.cached_stages(self).items() if own}
@@ -126,7 +141,8 @@ class Config(Settings):
     @property
     def needed_stages(self) -> list[str]:
         own = [one.stage.name for one in self.own_stages]
-        return with_sources(self.all_stages, [*self.model.cached_stages(self), *own])
+        built_in = ["patches"] if self.patches.voxels else self.model.cached_stages(self)
+        return with_sources(self.all_stages, [*built_in, *own])
 
     @property
     def own_code(self) -> list[str]:
@@ -143,7 +159,7 @@ class Config(Settings):
         """The settings that decide the weights, besides those of the cache. No path is among them."""
         return [
             self.model.model_dump(mode="json", exclude={"image_encoder"}),
-            self.model_dump(mode="json", include={"loss", "augment"}),
+            self.model_dump(mode="json", include={"loss", "augment", "patches"}),
             self.augment.paste and self.range_images.model_dump(),  # pasted objects are thinned by it
             self.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from", "resume_from"}),
             self.ops.precision,
@@ -190,6 +206,12 @@ class Config(Settings):
             raise ValueError(f"serialize.orders lacks {', '.join(sorted(uncached))}, which model.orders uses")
         if self.inputs.camera and not self.dataset.images:
             raise ValueError("model.camera is on and dataset.images is off; change one")
+        inputs = self.inputs
+        if self.patches.voxels and (inputs.camera or inputs.range_image or not inputs.voxel_levels):
+            raise ValueError(
+                "patches suit voxel models without a camera or a range image; choose such a model, "
+                "or set patches.voxels to null"
+            )
         known = list(STAGES)
         for stage in (one.stage for one in self.own_stages):
             if (

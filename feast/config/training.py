@@ -1,5 +1,6 @@
 """Settings of the training recipe."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -50,6 +51,12 @@ class AugmentSettings(Settings):
     """Elastic distortions, each a cell size and a magnitude in metres."""
     drop_points: Fraction = 0.0
     """Chance of dropping a fifth of the points."""
+    sparsest: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Half of the samples keep only a share of their points, from this one up to all."""
+    slope: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """Half of the samples are put on a slope of up to this rise a metre. Walls stay upright."""
+    low_noise: Fraction = 0.0
+    """Chance of adding up to 3% of unlabelled points below the others, as a sensor's noise."""
     crop_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     """A voxel model keeps this share of a frame's points (with `train.max_voxels`, of its voxels), those
     nearest to a random one."""
@@ -85,8 +92,10 @@ class AugmentSettings(Settings):
     drop_normals: Fraction = 0.0
     """Chance of zeroing the normals."""
     drop_features: Fraction = 0.0
-    """Chance that a sample's intensity is its mean at every point, and likewise its colour and its
-    `nir`, so that the model also learns to do without each."""
+    """Chance that a sample's intensity is its mean at every point, and likewise its colour, its
+    `nir` and its return numbers, so that the model also learns to do without each."""
+    gain: Annotated[float, Field(ge=1)] = 1.0
+    """Largest factor by which a sample's intensity is brighter or darker, and likewise its `nir`."""
     drop_images: Fraction = 0.0
     """Chance that a sample comes without its images, so that the model also learns to do without them."""
     image_scale: Bounds = (1.0, 1.0)
@@ -117,6 +126,29 @@ class AugmentSettings(Settings):
         if self.paste and not (self.paste_kinds and self.ground_classes):
             raise ValueError("paste needs paste_kinds and ground_classes")
         return self
+
+
+class PatchSettings(Settings):
+    voxels: Annotated[int, Field(ge=64)] | None = None
+    """Train on patches of about so many voxels, and label in windows: see [Patches](auto.md#patches).
+    Unset: on whole frames."""
+    per_epoch: PositiveInt = 1000
+    """Patches in an epoch."""
+    balance: Fraction = 0.5
+    """How much more often patches lie on rare classes: 0 is not at all, and 1 makes all classes as common."""
+    widest_object: PositiveFloat = 128.0
+    """The terrain is found below anything up to this wide, in metres."""
+
+
+class AutoSettings(Settings):
+    derive: Literal["nothing", "voxels", "everything"] = "nothing"
+    """Which settings of a `folder` dataset follow from its data: see [the plan](auto.md#the-plan)."""
+    minutes: Annotated[float, Field(gt=0, le=1e6)] = 10.0
+    """With `derive: everything`, the time that one CPU core should need. More buys a better model."""
+    estimate: float | None = None
+    """The minutes that the derived plan will take on one core. It is filled in for you."""
+    reasons: Mapping[str, str] = {}
+    """Why each derived setting has its value. It is filled in for you."""
 
 
 class LossSettings(Settings):

@@ -12,6 +12,7 @@ from preprocess.formats.columns import INTENSITY
 from preprocess.geometry.views import transformed
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
+from preprocess.stages.patches import HEIGHTS
 
 NO_FRAME = -1  # the source of a made-up point, which has no pixel and no range cell
 PER_POINT = ("source", "rows", "xyz", "features", "classes")
@@ -30,15 +31,10 @@ class Scene:
 
     @classmethod
     def of(cls, frame: Frame, config: Config) -> "Scene":
-        cloud, feature_names = frame.load(INGEST), config.features
-        own = [frame.entry(one.stage).read(name) for one in config.own_stages for name in one.stage.features]
-        features = np.column_stack([cloud.features, *own]).astype(np.float32) if own else cloud.features
-        if config.inputs.relative_intensity and INTENSITY in feature_names:
-            column, features = feature_names.index(INTENSITY), features.copy()
-            features[:, column] /= np.abs(features[:, column]).mean() or 1
+        cloud = frame.load(INGEST)
         rows = np.arange(len(cloud.xyz))
-        classes = cloud.classes[: len(rows)]
-        return cls((frame,), feature_names, np.zeros_like(rows), rows, cloud.xyz, features, classes, True)
+        scene = made_scene(frame, config, rows, cloud.xyz, cloud.features, cloud.classes[: len(rows)])
+        return replace(scene, intact=True)
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -63,17 +59,35 @@ class Scene:
         return [self.feature_names.index(name) for name in names if name in self.feature_names]
 
     def transformed(self, matrix: Array) -> "Scene":
-        """Multiply the points by a matrix, and keep the normals normal."""
+        """Multiply the points by a matrix, and keep their normals and heights true."""
         features = self.features
         if normal := self.columns(NORMAL):
             normals = transformed(features[:, normal], np.linalg.inv(matrix).T)
             features = features.copy()
             features[:, normal] = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
+        if heights := self.columns(HEIGHTS):
+            features = features.copy()
+            features[:, heights] *= matrix[2, 2]
         gram = matrix @ matrix.T
         similar = np.allclose(gram, gram[0, 0] * np.eye(3), atol=1e-6 * gram[0, 0])
         return replace(
             self, xyz=transformed(self.xyz, matrix), features=features, intact=self.intact and similar
         )
+
+
+def made_scene(
+    frame: Frame, config: Config, rows: Array, xyz: Float32, features: Float32, classes: Array
+) -> Scene:
+    """Of some of a frame's points. The features of the user's stages are added."""
+    names, rows = config.features, rows.astype(np.int64, copy=False)
+    own = [
+        frame.entry(one.stage).read(name)[rows] for one in config.own_stages for name in one.stage.features
+    ]
+    features = np.column_stack([features, *own]).astype(np.float32) if own else features
+    if config.inputs.relative_intensity and INTENSITY in names:
+        column, features = names.index(INTENSITY), features.copy()
+        features[:, column] /= np.abs(features[:, column]).mean() or 1
+    return Scene((frame,), names, np.zeros_like(rows), rows, xyz, features, classes, intact=False)
 
 
 def joined(scenes: Sequence[Scene]) -> Scene:

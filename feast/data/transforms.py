@@ -10,16 +10,18 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from feast.config.training import AugmentSettings, Fraction
-from feast.data.scene import NO_FRAME, PER_POINT, Scene
+from feast.data.scene import NO_FRAME, PER_POINT, Scene, joined
 from preprocess.arrays import Array, Float32, Float64
-from preprocess.capture import COLOUR, NORMAL
+from preprocess.capture import COLOUR, IGNORED, NORMAL
 from preprocess.errors import InputError
 from preprocess.extensions import Component
+from preprocess.formats.columns import INTENSITY, NIR, RETURNS
 from preprocess.geometry.views import turn_about_z
 from preprocess.intake.values import BRIGHTNESSES
+from preprocess.stages.patches import HEIGHTS
 
 _JITTER_LIMIT = 4  # standard deviations
-_DROPPED_SHARE = 0.2
+_DROPPED_SHARE, _MOST_NOISE = 0.2, 0.03
 _LARGEST_GRID = 96  # cells a side; the noise repeats beyond, so a stray point costs no memory
 
 
@@ -85,6 +87,51 @@ class Jitter(Transform):
         return replace(scene, xyz=scene.xyz + self.deviation * noise)
 
 
+class Thin(Transform):
+    sparsest: Fraction
+
+    def __call__(self, scene: Scene, random: np.random.Generator) -> Scene:
+        if random.random() < 0.5:
+            return scene
+        return scene.take(random.random(len(scene), np.float32) < self.sparsest ** random.random())
+
+
+class Slope(Transform):
+    """A shear, so that what is upright stays so, and heights above the terrain hold."""
+
+    steepest: PositiveFloat
+
+    def __call__(self, scene: Scene, random: np.random.Generator) -> Scene:
+        if random.random() < 0.5:
+            return scene
+        heading, rise = random.uniform(-np.pi, np.pi), self.steepest * random.random() ** 2
+        matrix = np.eye(3)
+        matrix[:2, 2] = rise * np.cos(heading), rise * np.sin(heading)
+        return scene.transformed(matrix)
+
+
+class LowNoise(Transform):
+    chance: Fraction
+
+    def __call__(self, scene: Scene, random: np.random.Generator) -> Scene:
+        if random.random() >= self.chance:
+            return scene
+        noise = scene.take(random.random(len(scene), np.float32) < _MOST_NOISE * random.random() ** 2)
+        if not len(noise):
+            return scene
+        heights, features = noise.columns(HEIGHTS), noise.features.copy()
+        above = features[:, heights[-1]] if heights else noise.xyz[:, 2] - scene.xyz[:, 2].min()
+        deepest = np.ptp(scene.xyz, axis=0).max() * random.uniform(0.05, 0.5)
+        drops = (above + deepest * random.uniform(0.05, 1, len(noise))).astype(np.float32)[:, None]
+        features[:, heights] -= drops
+        xyz = noise.xyz - drops * np.array([0, 0, 1], np.float32)
+        unlabelled = {
+            "classes": np.full_like(noise.classes, IGNORED),
+            "source": np.full(len(noise), NO_FRAME),
+        }
+        return joined([scene, replace(noise, xyz=xyz, features=features, **unlabelled)])
+
+
 class Shift(Transform):
     voids = ()
     largest: PositiveFloat
@@ -99,6 +146,9 @@ def transforms_of(settings: AugmentSettings) -> list[Transform]:
     """Those that the config's keys ask for, and then the user's own."""
     return [
         DropPoints(name="drop_points", chance=settings.drop_points),
+        *([Thin(name="sparsest", sparsest=settings.sparsest)] if settings.sparsest < 1 else []),
+        *([LowNoise(name="low_noise", chance=settings.low_noise)] if settings.low_noise else []),
+        *([Slope(name="slope", steepest=settings.slope)] if settings.slope else []),
         *(Elastic(name="elastic", cell=cell, magnitude=magnitude) for cell, magnitude in settings.elastic),
         *([Jitter(name="jitter", deviation=settings.jitter)] if settings.jitter else []),
         *([Shift(name="shift", largest=settings.shift)] if settings.shift else []),
@@ -146,6 +196,11 @@ def disturb_features(scene: Scene, settings: AugmentSettings, random: np.random.
         features[:, columns] = colours.clip(0, 1) * (random.random() >= settings.drop_colour)
     if random.random() < settings.drop_normals:
         features[:, scene.columns(NORMAL)] = 0
+    for column in scene.columns([INTENSITY, NIR]) if settings.gain > 1 else ():
+        features[:, column] *= settings.gain ** random.uniform(-1, 1)
+    if (returns := scene.columns(RETURNS)) and random.random() < settings.drop_features:
+        # A sensor may also give each pulse a single return.
+        features[:, returns] = features[:, returns].mean(axis=0) if random.random() < 0.5 else 1
     for names in BRIGHTNESSES:
         if settings.drop_features and random.random() < settings.drop_features:
             for column in scene.columns(names):  # as `predict` fills a feature that a cloud lacks

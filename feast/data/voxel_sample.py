@@ -47,16 +47,19 @@ def voxel_sample(scene: Scene, moved_by: Array, config: Config, random: np.rando
         _cached(scene, moved_by, inputs, random) if scene.intact else _rebuilt(scene, config, inputs, random)
     )
     cells = _range_cells(scene) if inputs.range_image else None
-    features = scene.features
+    features = [scene.features]
     if inputs.columns:
-        features = np.hstack([features, column_heights(scene.xyz, inputs.columns)])
+        features.append(column_heights(scene.xyz, inputs.columns))
+    if inputs.height_in_voxel:
+        layers = indices.voxels.levels[0].cells[:, 2].astype(np.float32).take(indices.voxels.point_to_voxel)
+        features.append((indices.xyz[:, 2] / config.voxelize.size - layers)[:, None])
     dropping = config.augment.drop_images if config.augment.enabled else 0
     blind = not inputs.camera or (random and dropping and random.random() < dropping)
     return Batch(
         frame_ids=[scene.frames[0].id],
         sizes=(len(scene),),
         xyz=torch.from_numpy(scene.xyz),
-        features=torch.from_numpy(features),
+        features=torch.from_numpy(np.hstack(features) if features[1:] else scene.features),
         classes=index_tensor(scene.classes),
         levels=_levels(indices, config.voxelize.size, inputs, random),
         range_view=RangeView(*map(index_tensor, cells)) if cells else None,

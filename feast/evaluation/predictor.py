@@ -76,7 +76,7 @@ class Predictor:
     ) -> None:
         """With the fingerprint of the training data, a room that is wider than those goes in pieces."""
         self.model, self.config, self.store, self.runtime = model, config, store, runtime
-        self.dataset, self._window = config.source, room_window(trained)
+        self.dataset, self._window = config.source, None if config.patches.voxels else room_window(trained)
 
     def label(
         self, frame_ids: Sequence[str], *, matrices: Matrices = AS_IT_IS, also_without_camera: bool = False

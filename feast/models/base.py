@@ -46,9 +46,10 @@ class Model(ModelSettings):
         """A module that takes a batch, and returns each point's logits or a `Prediction`."""
 
     def sampler(self, config: Config) -> "Sampler":
+        from feast.data.patches import PatchSampler
         from feast.data.samplers import voxel_sampler
 
-        return voxel_sampler(config)
+        return PatchSampler(config, voxels) if (voxels := config.patches.voxels) else voxel_sampler(config)
 
     def extra_losses(
         self, extras: Mapping[str, "Tensor"], settings: LossSettings, done: float

@@ -100,7 +100,8 @@ class Trainer:
     def __init__(self, cache: Cache, run: Path, threads: int) -> None:
         self.cache, self.run, self.config, self.settings = cache, run, cache.config, cache.config.train
         self.runtime = start_runtime(self.config, threads)
-        self.schedule = Schedule(cache.splits["train"], self.settings, self.runtime.ranks)
+        self.dataset = FrameDataset(cache)
+        self.schedule = Schedule(self.dataset.items, self.settings, self.runtime.ranks)
         self.blueprint, network = new_network(self.config)
         self.model, group_of = network.to(self.runtime.device), model_of(self.config).parameter_group
         if self.settings.checkpoint_activations:
@@ -185,7 +186,7 @@ class Trainer:
                     self._end_epoch(curves, stop)
 
     def batches(self) -> Iterator[TrainingBatch]:
-        make = TrainingBatches(FrameDataset(self.cache))
+        make = TrainingBatches(self.dataset)
         requests = self.schedule.requests_from(self.progress.step)
         return load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
 

@@ -2,11 +2,17 @@
 
 import numpy as np
 
-from preprocess.arrays import Float32
+from preprocess.arrays import Array, Bool, Float32
 from preprocess.geometry.voxels import voxelize
 
 COLUMN_LEVELS = 4
+_KERB = 0.3  # metres
 _NOISE = np.float32(0.02)  # metres; a smaller difference in height means nothing
+
+
+def on_the_ground(xyz: Array) -> Bool:
+    """The points that are no more than a kerb above the lowest of their square metre."""
+    return column_heights(xyz.astype(np.float32), 1.0)[:, 0] < np.log(_KERB)
 
 
 def column_heights(xyz: Float32, edge: float) -> Float32:

@@ -1,5 +1,6 @@
 """A profile sums up one cloud, and a fingerprint the clouds that a run was trained on."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median_low
 
@@ -17,6 +18,7 @@ from preprocess.intake.up_axis import other_axis
 from preprocess.intake.values import Values, groups_of, is_blank, measure_values
 
 _VALUES_SAMPLED = 2**18
+_SWEEP_WIDTH, _SWEEP_POINTS = 20.0, 400_000
 _OTHER_UNIT = 30  # times the usual spacing
 
 
@@ -33,6 +35,12 @@ class Profile(BaseModel):
     axes: dict[str, Axis] = {}
     viewpoint: Viewpoint | None = None  # of a scan
 
+    @property
+    def is_a_sweep(self) -> bool:
+        """Of a moving LiDAR, outdoors. A scanner on a tripod takes many more points."""
+        seen = self.viewpoint and self.viewpoint.sweep and self.viewpoint.claim
+        return bool(seen and self.sizes and self.sizes.width > _SWEEP_WIDTH and self.points <= _SWEEP_POINTS)
+
     def is_wider_than_a_sweep(self, width: float) -> bool:
         if self.given_sensor or not (self.viewpoint and self.sizes):
             return False
@@ -46,6 +54,9 @@ class Fingerprint(BaseModel):
     geometry: dict[str, Span] = {}  # in metres, or as shares of the points: see Sizes, Axis and sensor_spans
     features: dict[str, Feature]
     classes: dict[str, float] = {}  # shares of the labelled points
+    points: int = 0  # of the median cloud
+    fields: list[str] = []  # that at least half of the clouds have, whether or not they are features
+    grounded: dict[str, float] = {}  # in a folder of scans: the share of each class that lies on the ground
 
 
 def profile_of(cloud: MetricCloud, names: Iterable[str], kind: Kind) -> Profile:
@@ -70,7 +81,7 @@ def fingerprint_of(
     profiles: Sequence[Profile], kind: Kind, names: Sequence[str], counts: Mapping[str, int], options: Options
 ) -> Fingerprint:
     """`counts` are the points of each class."""
-    usual = _usual(profiles, kind)
+    usual, having = _usual(profiles, kind), Counter(name for one in profiles for name in one.values)
     rows = [one.sizes._asdict() | one.axes["z"]._asdict() for one in usual if one.sizes]
     geometry = {name: Span.of(row[name] for row in rows) for name in rows[0]} if rows else {}
     return Fingerprint(
@@ -79,6 +90,8 @@ def fingerprint_of(
         unit_known=2 * sum(one.unit_known for one in profiles) > len(profiles),
         geometry=geometry | sensor_spans([one.viewpoint for one in usual if one.viewpoint]),
         features=trained_features([one.values for one in profiles], names, options),
+        points=median_low(one.points for one in profiles),
+        fields=[name for name, count in having.items() if 2 * count >= len(profiles)],
         classes={name: count / max(sum(counts.values()), 1) for name, count in counts.items()},
     )
 

@@ -11,6 +11,7 @@ from preprocess.stages.base import Frame, Stage
 from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.neighbors import NEIGHBORS
+from preprocess.stages.patches import PATCHES
 from preprocess.stages.range_images import RANGE_IMAGES
 from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.serialize import SERIALIZE
@@ -24,6 +25,7 @@ _IN_ORDER: list[Stage[Any]] = [
     NEIGHBORS,
     SERIALIZE,
     SAMPLING,
+    PATCHES,
 ]
 STAGES = {stage.name: stage for stage in _IN_ORDER}
 

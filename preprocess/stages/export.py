@@ -12,6 +12,7 @@ from preprocess.stages.base import Frame, Stage
 from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.neighbors import NEIGHBORS
+from preprocess.stages.patches import HEIGHTS, PATCHES
 from preprocess.stages.range_images import RANGE_IMAGES
 from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.serialize import SERIALIZE
@@ -27,6 +28,7 @@ def export_frame(frame: Frame, stages: Iterable[Stage[Any]]) -> dict[str, Array]
         NEIGHBORS.name: _neighbours,
         SERIALIZE.name: _orders,
         SAMPLING.name: _samples,
+        PATCHES.name: _heights,
     }
     arrays: dict[str, Array] = {}
     for stage in stages:
@@ -105,6 +107,14 @@ def _neighbours(frame: Frame) -> dict[str, Array]:
 def _orders(frame: Frame) -> dict[str, Array]:
     orders = frame.load(SERIALIZE).read(start=0)
     return {f"order_{name}_{number}": rows for name in orders for number, rows in enumerate(orders[name])}
+
+
+def _heights(frame: Frame) -> dict[str, Array]:
+    cells = frame.load(PATCHES)
+    points = cells.read(np.arange(len(cells.places)))
+    heights = np.empty((len(points.rows), len(HEIGHTS)), np.float32)
+    heights[points.rows] = points.features[:, -len(HEIGHTS) :]
+    return {"point_heights": frame.load(INGEST).in_file_order(heights, np.nan)}
 
 
 def _samples(frame: Frame) -> dict[str, Array]:

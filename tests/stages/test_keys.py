@@ -68,7 +68,7 @@ def with_more_code(source):
 @pytest.mark.parametrize(
     "file",
     [
-        "feast/models/feast/unet.py",
+        "feast/nn/unet.py",
         "feast/nn/mamba.py",
         "feast/ops/reference.py",
         "feast/training/trainer.py",

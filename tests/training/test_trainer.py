@@ -9,8 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from feast.config.load import resolve_configs
 from feast.config.runs import checkpoint_path
 from feast.config.training import TrainSettings
-from feast.models.feast.unet import FeastBlock
 from feast.models.pcm.encoder import MambaLayer
+from feast.nn.unet import FeastBlock
 from feast.training import update
 from feast.training.checkpoints import load_model
 from feast.training.losses import objective

@@ -8,6 +8,7 @@ READS = {
     "neighbors": ["ingest", "voxelize"],
     "serialize": ["ingest", "voxelize"],
     "sampling": ["ingest"],
+    "patches": ["ingest"],
 }
 READS |= session.own_stages(besides=READS)
 

@@ -9,11 +9,11 @@ from feast.models.feast.enhancement import BidirectionalEnhancement, RegionLooku
 from feast.models.feast.fusion import OrthogonalFusion
 from feast.models.feast.image_encoders import CameraEncoder, RangeEncoder
 from feast.models.feast.settings import SIZES, FeastSettings
-from feast.models.feast.unet import Refine
 from feast.nn import SparseResidual, dense, gather_rows, mean_rows, recomputable
+from feast.nn.unet import Refine
 from preprocess.geometry.columns import COLUMN_LEVELS
 
-_GEOMETRY_INPUTS = 4  # distance from the vertical axis, offset within the voxel
+_OFFSETS = 3  # within the voxel
 _RANGE_SLOTS = 9
 
 
@@ -22,7 +22,7 @@ class FeastMamba(nn.Module):
         super().__init__()
         self.settings, size = settings, SIZES[settings.size]
         self.axes = [axis for axis, name in enumerate("xyz") if name in settings.position]
-        inputs = len(self.axes) + _GEOMETRY_INPUTS + len(blueprint.features)
+        inputs = len(self.axes) + settings.distance + _OFFSETS + len(blueprint.features)
         inputs += 2 * COLUMN_LEVELS if settings.columns else 0
         width, widths = size.encoder_width, settings.level_widths[: blueprint.levels]
         self.standardise = nn.BatchNorm1d(inputs, affine=False)
@@ -57,11 +57,10 @@ class FeastMamba(nn.Module):
         def per_voxel(point_rows: Tensor) -> Tensor:
             return mean_rows(point_rows, finest.from_finer, len(finest))
 
-        distance = batch.xyz[:, :2].norm(dim=1, keepdim=True)
         position = [batch.xyz[:, axis, None] for axis in self.axes]
-        inputs = self.standardise(
-            torch.cat([*position, distance, finest.finer_offsets, batch.features], dim=1)
-        )
+        if self.settings.distance:
+            position.append(batch.xyz[:, :2].norm(dim=1, keepdim=True))
+        inputs = self.standardise(torch.cat([*position, finest.finer_offsets, batch.features], dim=1))
         points = self.point_encoder(inputs)
         voxels = self.voxel_encoder(self.voxel_stem(per_voxel(inputs)), finest)
         seen = torch.zeros_like(voxels)

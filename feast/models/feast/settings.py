@@ -48,9 +48,16 @@ class Backbone(Component):
 
 class MambaUnet(Backbone):
     def network(self, widths: Sequence[int], settings: "FeastSettings") -> "nn.Module":
-        from feast.models.feast.unet import MambaUNet
+        from feast.nn import MambaUNet
 
-        return MambaUNet(widths, settings)
+        return MambaUNet(
+            widths,
+            settings.orders,
+            SIZES[settings.size].state,
+            scanned_levels=settings.scanned_levels or len(widths),
+            pooling=settings.pooling,
+            drop_path=settings.drop_path,
+        )
 
 
 class FeastSettings(Model):
@@ -80,6 +87,8 @@ class FeastSettings(Model):
     """How a coarser voxel sums up its children. `max` keeps thin things, such as kerbs, from fading."""
     position: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
     """The coordinates that each point reads. With few scenes, fewer leave less to learn by heart."""
+    distance: bool = True
+    """Each point reads its distance from the vertical axis through the sensor, or through a room's middle."""
     relative_intensity: bool = False
     """Divide each frame's intensity by its mean, so that no sensor's gain changes a label."""
     image_encoder: str | None = None

@@ -13,18 +13,22 @@ from preprocess.capture import COLOUR, IGNORED, NORMAL
 from preprocess.datasets.base import DatasetSettings, RawFrame
 from preprocess.datasets.folder.files import paths_of
 from preprocess.datasets.folder.labels import read_ids
+from preprocess.datasets.folder.strip import Strip, strip_to_hold_out
 from preprocess.errors import NotACloudError, each_or_faults
 from preprocess.files import read_kept, write_text
-from preprocess.formats.columns import INTENSITY
+from preprocess.formats.columns import INTENSITY, RETURNS
 from preprocess.formats.point_file import LABEL
 from preprocess.formats.points import read_points
+from preprocess.geometry.columns import on_the_ground
 from preprocess.intake.cloud import MetricCloud, metric_cloud, noise, withheld
 from preprocess.intake.fingerprint import Profile, profile_of
+from preprocess.intake.sample import sample_rows
 from preprocess.progress import progress
 
 READER_VERSION = 2  # raise it when the same files would be read differently
 # Other fields, such as time or instance, are used only when asked for: they could give labels away.
 USUAL_FEATURES = (INTENSITY, *COLOUR, *NORMAL)
+_GROUND_SAMPLE = 2**18
 
 
 class Contents(BaseModel):
@@ -34,6 +38,8 @@ class Contents(BaseModel):
     ids: dict[int, int]  # points by label, without withheld points and noise
     noise: dict[int, int]
     moments: list[float]  # of the coordinates, to tell a copy in another format
+    grounded: dict[int, int]  # of a scan: points on the ground, by label
+    strip: Strip | None  # to hold out, if there is no other cloud
 
 
 def read_cloud(paths: Mapping[str, Path], settings: DatasetSettings) -> tuple[MetricCloud, Array]:
@@ -50,7 +56,7 @@ def contents_of(
     assert root
     record = cache_root / "inventory" / f"{key_of(str(root.absolute()), READER_VERSION)}-contents.json"
     kept = read_kept(record)
-    names = [*USUAL_FEATURES, *sorted(set(settings.features or ()) - set(USUAL_FEATURES))]
+    names = list(dict.fromkeys([*USUAL_FEATURES, *RETURNS, *sorted(settings.features or ())]))
     reading = [settings.unit, settings.up, settings.columns, settings.force, settings.kind, names]
     reading_key = key_of(reading, settings.set_aside)
     keys = {frame_id: key_of(_cloud_digests(frame), reading_key) for frame_id, frame in frames.items()}
@@ -79,8 +85,16 @@ def _cloud_digests(frame: RawFrame) -> dict[str, str]:
 def _contents(cloud: MetricCloud, ids: Array, names: list[str], settings: DatasetSettings) -> Contents:
     counted, is_noise = ~withheld(cloud.file) & (ids != IGNORED), noise(cloud.file, settings.set_aside)
     axes = [values.take(cloud.rows) for values in cloud.xyz.T] if len(cloud.rows) else []
+    profile, grounded = profile_of(cloud, names, "scan" if settings.kind == "scan" else "room"), ids[:0]
+    if settings.kind == "scan" and profile.middle:
+        rows = sample_rows(cloud.xyz, cloud.rows, _GROUND_SAMPLE)
+        grounded = ids[rows][on_the_ground((cloud.xyz[rows] - profile.middle).clip(-1e5, 1e5))]
+    share = min(_GROUND_SAMPLE / max(len(cloud.rows), 1), 1)
+    scored = cloud.rows[(counted & ~np.isin(ids, settings.ignore))[cloud.rows]]
     return Contents(
-        profile=profile_of(cloud, names, settings.kind or "room"),
+        profile=profile,
+        grounded={raw_id: round(count / share) for raw_id, count in _counts(grounded[grounded >= 0]).items()},
+        strip=strip_to_hold_out(cloud.xyz, scored, ids, profile.sizes.spacing) if profile.sizes else None,
         fields=[name for name in cloud.file.fields if name != LABEL],
         is_las=cloud.file.asprs_classes is not None,
         ids=_counts(ids[counted & ~is_noise]),

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from preprocess.cache.inventory import Inventory, check_unchanged, file_digest
-from preprocess.capture import IGNORED, Capture
+from preprocess.capture import IGNORED, Capture, Kind
 from preprocess.datasets.base import ClassMap, Dataset, DatasetSettings, RawFrame, Survey
 from preprocess.datasets.folder import findings
 from preprocess.datasets.folder.contents import READER_VERSION, Contents, contents_of, read_cloud
 from preprocess.datasets.folder.files import FolderFiles, paths_of
 from preprocess.datasets.folder.labels import ClassList, read_class_list
 from preprocess.datasets.folder.splits import FolderSplits
+from preprocess.datasets.folder.strip import Strip
 from preprocess.errors import InputError, each_or_faults
 from preprocess.formats.columns import plain_name
 from preprocess.formats.layout import CLASS_LIST
@@ -25,6 +26,8 @@ from preprocess.intake.features import by_feature
 from preprocess.intake.fingerprint import Fingerprint, fingerprint_of
 
 _CONVERSION = "conversion"  # a frame's own, among its digests: it is in the key, and the fingerprint is not
+_PROBED, _SWEEP_BYTES = 3, 40 * 10**6
+_STRIP, _SIDE = "strip", "side"  # likewise, of the two frames that a single cloud is split into
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,15 @@ class OwnFolder(Dataset):
         }
         return settings.model_copy(update=found)
 
+    @classmethod
+    def holds_sweeps(cls, settings: DatasetSettings, cache_root: Path) -> bool:
+        """Whether the first clouds are each one turn of a LiDAR at their origin."""
+        files = cls(settings, cache_root)._files()
+        frames = files.frames(FolderSplits(files, settings).candidates[:_PROBED], images=False)
+        frames = {one: frame for one, frame in frames.items() if files.size(one) <= _SWEEP_BYTES}
+        probed = contents_of(frames, settings.model_copy(update={"kind": "scan"}), cache_root).values()
+        return bool(probed) and all(cloud.profile.is_a_sweep for cloud in probed)
+
     @property
     def identity(self) -> object:
         reading = self.settings.model_dump(mode="json", include={"kind", "unit", "up", "columns", "force"})
@@ -132,6 +144,10 @@ class OwnFolder(Dataset):
                 read_calibration(path)
         notes = [*self._notes(look, fingerprint), *(self._image_notes(paths) if needs_images else ())]
         members = {split: [frames[one] for one in ids] for split, ids in look.splits.items()}
+        if "val" not in members:
+            ((path, cloud),) = training.items()
+            members = _split_by_area(members.pop("train")[0], path, cloud.strip) | members
+            notes.append(f"{path} is the only cloud to train on, so {cloud.strip} is held out.")
         return Survey(members, False, look.missing, notes, fingerprint)
 
     def read(self, frame: RawFrame) -> Capture:
@@ -145,11 +161,19 @@ class OwnFolder(Dataset):
             if role.startswith("image")
         ]
         conversion = Conversion.model_validate_json(frame.digests[_CONVERSION])
-        capture = to_capture(cloud, cloud.rows, conversion, self.features, photos)
-        points = np.full((len(ids), capture.points.shape[1]), np.nan, np.float32)
-        points[cloud.rows] = capture.points
-        ids[cloud.aside] = IGNORED
+        rows, ids[cloud.aside] = cloud.rows, IGNORED
+        if _STRIP in frame.digests:
+            strip = Strip.model_validate_json(frame.digests[_STRIP])
+            rows, is_scored = strip.side(cloud.xyz, rows, held_out=frame.digests[_SIDE] == "val")
+            ids = np.where(is_scored, ids[rows], IGNORED)
+        capture = to_capture(cloud, rows, conversion, self.features, photos)
+        if len(points := capture.points) < len(ids):
+            points = np.full((len(ids), capture.points.shape[1]), np.nan, np.float32)
+            points[rows] = capture.points
         return replace(capture, points=points, classes=self.class_map.to_classes(ids, cloud.path))
+
+    def training_fingerprint(self) -> Fingerprint:
+        return self._fingerprint(_Look.into(self._files(), self.settings, self.cache_root).clouds("train"))
 
     def _files(self) -> FolderFiles:
         return FolderFiles(
@@ -161,9 +185,12 @@ class OwnFolder(Dataset):
         counts = {name: sum(by_id[raw_id] for raw_id in ids) for name, ids in self.class_map.ids.items()}
         profiles = {path: cloud.profile for path, cloud in training.items()}
         check_up(profiles, options)
-        return fingerprint_of(
-            list(profiles.values()), self.settings.kind or "room", self.features, counts, options
-        )
+        kind: Kind = "scan" if self.settings.kind == "scan" else "room"
+        fingerprint = fingerprint_of(list(profiles.values()), kind, self.features, counts, options)
+        for name, ids in self.class_map.ids.items() if kind == "scan" else ():
+            grounded = sum(cloud.grounded.get(raw_id, 0) for cloud in training.values() for raw_id in ids)
+            fingerprint.grounded[name] = grounded / max(counts[name], 1)
+        return fingerprint
 
     def _notes(self, look: _Look, fingerprint: Fingerprint) -> Iterator[str]:
         clouds, used = look.files.clouds, set(look.ids())
@@ -194,6 +221,16 @@ class OwnFolder(Dataset):
             )
         if blind:
             yield f"{len(blind)} of {len(paths)} clouds have no image: {findings.some(blind)}."
+
+
+def _split_by_area(frame: RawFrame, path: Path, strip: Strip | None) -> dict[str, list[RawFrame]]:
+    if not strip:
+        raise InputError(f"{path} has too few labelled points to hold out a part of it. Add a second cloud.")
+    digests = frame.digests | {_STRIP: strip.model_dump_json()}
+    return {
+        split: [frame._replace(id=f"{frame.id}/{split}", digests=digests | {_SIDE: split})]
+        for split in ("train", "val")
+    }
 
 
 def _listed_classes(files: FolderFiles) -> ClassList:

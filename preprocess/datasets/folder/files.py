@@ -52,6 +52,11 @@ class FolderFiles:
             for frame_id, roles in files.items()
         }
 
+    def size(self, frame_id: str) -> int:
+        """Of the cloud's file, in bytes."""
+        cloud = self.clouds[frame_id]
+        return self.inventory.sizes(str(cloud.parent.relative_to(self.root)))[cloud.name]
+
     def is_predicted(self, frame_id: str) -> bool:
         """Whether the cloud lies in a subfolder that `predict` wrote to."""
         return not self._predicted.isdisjoint(self.clouds[frame_id].parents)

@@ -47,16 +47,16 @@ class FolderSplits:
         return sorted(set().union(*self._given.values()))
 
     def among(self, labelled: Collection[str], cache_root: Path) -> dict[str, list[str]]:
-        """The splits of these frames. `test` is left out if it is empty."""
+        """The splits of these frames. `test` is left out if it is empty, and `val` if there is one cloud."""
         ids = {split: [one for one in sorted(self._given[split]) if one in labelled] for split in _SPLITS}
         if not self._given["val"] and len(ids["train"]) > 1:
             ids["val"] = self._held_out(ids["train"], cache_root)
             ids["train"] = sorted(set(ids["train"]) - set(ids["val"]))
-        for split in ("train", "val"):
+        for split in ("train", "val") if self._given["val"] else ("train",):
             if not ids[split]:
                 raise InputError(
-                    f"{self._files.root} holds no labelled cloud for the {split} split. It takes two clouds, "
-                    "each with a field `label` or a file NAME.labels beside it; dataset.splits can name them."
+                    f"{self._files.root} holds no labelled cloud for the {split} split. A cloud needs "
+                    "a field `label` or a file NAME.labels beside it; dataset.splits can name the clouds."
                 )
         return {split: members for split, members in ids.items() if members}
 

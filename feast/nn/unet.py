@@ -1,4 +1,4 @@
-"""FEAST-Mamba blocks in a U-Net over the cached voxel levels."""
+"""FEAST-Mamba's blocks in a U-Net over a batch's voxel levels."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,17 +7,18 @@ import numpy as np
 from torch import Tensor, nn
 
 from feast.data.batch import Level
-from feast.models.feast.settings import SIZES, FeastSettings
-from feast.nn import MambaBlock, SparseResidual, gather_rows, max_rows, mean_rows, recomputable
-from feast.ops.layers import linear
+from feast.nn.layers import SparseResidual
+from feast.nn.mamba import MambaBlock
+from feast.nn.recomputation import recomputable
+from feast.ops.layers import gather_rows, linear, max_rows, mean_rows
 
 
 class FeastBlock(MambaBlock):
     """Sparse convolutions for what is near, then a scan of the whole cloud."""
 
-    def __init__(self, width: int, settings: FeastSettings, drop_path: float) -> None:
+    def __init__(self, width: int, orders: Sequence[str], state: int, drop_path: float) -> None:
         local = SparseResidual(width)
-        super().__init__(width, settings.orders, SIZES[settings.size].state, drop_path)
+        super().__init__(width, orders, state, drop_path)
         self.local = local
 
     def forward(self, rows: Tensor, level: Level) -> Tensor:
@@ -62,16 +63,25 @@ class Refine(nn.Module):
 
 
 class MambaUNet(nn.Module):
-    def __init__(self, widths: Sequence[int], settings: FeastSettings) -> None:
+    def __init__(
+        self,
+        widths: Sequence[int],
+        orders: Sequence[str],
+        state: int,
+        *,
+        scanned_levels: int,
+        pooling: str,
+        drop_path: float = 0.0,
+    ) -> None:
         super().__init__()
-        first_scanned = len(widths) - (settings.scanned_levels or len(widths))
+        first_scanned = len(widths) - scanned_levels
 
         def blocks(levels: int) -> nn.ModuleList:
             # As in PTv3, the way down and the way up each reach the full chance at their coarsest block.
-            chances = np.linspace(settings.drop_path, 0, levels)[::-1].tolist()
+            chances = np.linspace(drop_path, 0, levels)[::-1].tolist()
             return nn.ModuleList(
                 recomputable(
-                    FeastBlock(widths[depth], settings, chance)
+                    FeastBlock(widths[depth], orders, state, chance)
                     if depth >= first_scanned
                     else LocalBlock(widths[depth])
                 )
@@ -79,9 +89,7 @@ class MambaUNet(nn.Module):
             )
 
         self.down_blocks = blocks(len(widths))
-        self.coarsen = nn.ModuleList(
-            Coarsen(fine, coarse, settings.pooling) for fine, coarse in pairwise(widths)
-        )
+        self.coarsen = nn.ModuleList(Coarsen(fine, coarse, pooling) for fine, coarse in pairwise(widths))
         self.refine = nn.ModuleList(Refine(coarse, fine, fine) for fine, coarse in pairwise(widths))
         self.up_blocks = blocks(len(widths) - 1)
 

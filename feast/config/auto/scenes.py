@@ -1,0 +1,126 @@
+"""The rules for clouds with a label at each point. Times are those of docs/benchmarks.md's core."""
+
+import math
+from typing import NamedTuple
+
+from feast.config.auto.choices import Choices, rounded
+from preprocess.capture import COLOUR, NORMAL
+from preprocess.formats.columns import INTENSITY, RETURNS
+from preprocess.intake.fingerprint import Fingerprint
+
+_SPACINGS_A_VOXEL, _VOXELS_HIGH = 1.75, (4, 64)
+_RELIEF = (0.05, 150.0)  # metres; anything else is in another unit
+_INDOOR_RELIEF, _INDOOR_EXTENT, _AIRBORNE_SPACING = 4.0, 30.0, 0.1  # metres
+_MANY_CLOUDS = 20
+_WIDE_MINUTES = 120
+_PATCH_VOXELS, _PATCHES_A_STEP = 3000, 3
+# Seconds of a training step: for the step itself, and for each voxel of a patch or point of a scan
+_PATCH_COSTS = {"small": (0.06, 1.6e-5), "base": (0.12, 3.6e-5)}
+_SCAN_COSTS = {"small": (0.08, 5e-6), "base": (0.2, 1.6e-5)}
+_ON_GROUND, _RARE = 0.7, 0.1  # shares of a class's points, and of all points
+
+
+class _Scene(NamedTuple):
+    spacing: float
+    relief: float
+    extent: float
+
+    @classmethod
+    def of(cls, data: Fingerprint) -> "_Scene | None":
+        """None if the clouds are too small to measure, or seem not to be in metres."""
+        if "spacing" not in data.geometry:
+            return None
+        scene = cls(*(data.geometry[name].median for name in cls._fields))
+        in_metres = data.unit_known or (scene.relief < _RELIEF[1] and scene.extent > _RELIEF[0])
+        return scene if in_metres and scene.spacing > 0 else None
+
+    @property
+    def indoors(self) -> bool:
+        return self.relief < _INDOOR_RELIEF and self.extent < _INDOOR_EXTENT
+
+
+def plan_voxels(choices: Choices, data: Fingerprint) -> None:
+    _voxel_size(choices, data)
+    if data.kind == "room":
+        scene, reason = _Scene.of(data), "A cloud's middle depends on how it was cut."
+        if scene and scene.indoors:
+            choices.choose(
+                "model.position", ["z"], "In a room, only the height above the floor has a meaning."
+            )
+        else:
+            choices.choose("model.position", [], reason)
+        choices.choose("model.distance", False, reason)
+
+
+def plan_patches(choices: Choices, data: Fingerprint) -> None:
+    choices.start_from(
+        "auto-patches", "The clouds are no single scans, so no input may depend on a position."
+    )
+    scene, edge = _Scene.of(data), _voxel_size(choices, data)
+    choices.choose("model.columns", edge, "The narrowest columns are one voxel wide.")
+    choices.choose("augment.jitter", round(edge / 25, 5), "It is a 25th of a voxel.")
+    high = (scene.relief if scene else edge) / edge
+    levels = min(max(math.ceil(math.log2(max(high, 1))), 4), 6)
+    choices.choose("voxelize.levels", levels, f"The taller things stand {high:.0f} voxels high.")
+    if scene and scene.indoors:
+        choices.choose("patches.widest_object", 8.0, "The clouds are rooms, whose furniture is no wider.")
+        choices.choose("augment.slope", 0.0, "Floors are level.")
+    else:
+        choices.choose("patches.widest_object", 128.0, "Outdoors, a flat roof may be so wide.")
+    _features(choices, data, scene)
+    size = _size(choices)
+    # The patches grow more slowly than the time, so that more time also buys more steps.
+    grown = round(_PATCH_VOXELS * max(choices.minutes / 10, 1) ** 0.5)
+    voxels = choices.choose(
+        "patches.voxels", min(grown, 50_000), "Small patches give many steps in the time."
+    )
+    batch = choices.choose("train.batch_size", _PATCHES_A_STEP, "Each step should see several places.")
+    rarest = min(filter(None, data.classes.values()), default=1)
+    balance = 0.75 if rarest < 0.01 else 0.5
+    choices.choose("patches.balance", balance, f"The rarest class has {rarest:.1%} of the labels.")
+    fixed, each = _PATCH_COSTS.get(size, _PATCH_COSTS["base"])
+    steps = choices.schedule(fixed + each * voxels * batch)
+    choices.choose("patches.per_epoch", steps * batch, "An epoch is a tenth of the steps that fit the time.")
+
+
+def plan_scans(choices: Choices, data: Fingerprint) -> None:
+    choices.start_from("auto-scans", "The clouds are single scans, so the distance from the sensor counts.")
+    edge = _voxel_size(choices, data)
+    choices.choose("model.columns", rounded(1.7 * edge), "The narrowest columns are about two voxels wide.")
+    _features(choices, data, None)
+    shares = list(data.classes.values())
+    weights = [round(max(share, 1e-4) ** -0.25, 2) for share in shares]
+    choices.choose("loss.class_weights", weights, "Each is the fourth root of how rare its class is.")
+    ground = [n for n, name in enumerate(data.classes) if data.grounded.get(name, 0) > _ON_GROUND]
+    kinds = [[n] for n, share in enumerate(shares) if 0 < share < _RARE and n not in ground]
+    if ground and kinds:
+        choices.choose("augment.ground_classes", ground, "These classes lie flat at the bottom of the scans.")
+        choices.choose("augment.paste_kinds", kinds, "These classes are rare, and stand on the ground.")
+        choices.choose("augment.paste", 24, "Pasted objects make the rare classes common.")
+    fixed, each = _SCAN_COSTS.get(_size(choices), _SCAN_COSTS["base"])
+    batch = choices.choose("train.batch_size", 1, "Each step already mixes sectors of four scans.")
+    choices.schedule(fixed + each * data.points * batch, math.ceil(data.clouds / batch))
+
+
+def _voxel_size(choices: Choices, data: Fingerprint) -> float:
+    if not (scene := _Scene.of(data)):
+        return choices.choose("voxelize.size", 0.05, "The clouds do not show their scale in metres.")
+    wanted, finest = _SPACINGS_A_VOXEL * scene.spacing, scene.relief / _VOXELS_HIGH[1]
+    coarsest = max(scene.relief / _VOXELS_HIGH[0], scene.spacing)
+    reason = (
+        f"The points lie {scene.spacing:.2g} m apart, and the taller things are {scene.relief:.2g} m high."
+    )
+    return choices.choose("voxelize.size", rounded(min(max(wanted, finest), coarsest)), reason)
+
+
+def _features(choices: Choices, data: Fingerprint, scene: _Scene | None) -> None:
+    names, reason = [INTENSITY, *COLOUR, *NORMAL, *RETURNS], "At least half of the clouds have these."
+    if scene and scene.spacing > _AIRBORNE_SPACING and data.clouds < _MANY_CLOUDS:
+        names = [*NORMAL, *RETURNS]
+        reason += " From afar, intensity and colour differ too much between surveys to learn from so few."
+    choices.choose("dataset.features", [name for name in names if name in data.fields], reason)
+
+
+def _size(choices: Choices) -> str:
+    size = "base" if choices.minutes >= _WIDE_MINUTES else "small"
+    return choices.choose("model.size", size, f"A wider network pays from about {_WIDE_MINUTES} minutes on.")

@@ -1,0 +1,107 @@
+"""Training on patches, and labelling in overlapping windows. Nothing depends on a cloud's extent."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from feast.config.schema import Config
+from feast.data.batch import Batch
+from feast.data.samplers import Sampler, Tile
+from feast.data.scene import Scene, made_scene
+from feast.data.voxel_sample import voxel_sample
+from preprocess.arrays import Array, Float64, Int64
+from preprocess.stages.base import Frame
+from preprocess.stages.patches import HEIGHTS, MARGIN_CELLS, PATCHES, Cells, class_areas
+
+_POINTS_PER_VOXEL = 4  # a denser patch is thinned
+_FEW_LABELS = 0.2  # of a patch's points; so few are spared by that thinning
+_SHIFT = 128  # voxels; the coarsest grid repeats after so many
+
+
+def draw_weights(areas: Array, balance: float) -> Float64:
+    """The chance of each row of `areas` [places, classes]. With a balance of 1, all classes come as often."""
+    weights = areas @ np.maximum(areas.sum(axis=0), 1) ** -balance
+    return weights / weights.sum() if weights.any() else np.full(len(areas), 1 / len(areas))
+
+
+def frame_weights(frames: Sequence[Frame], balance: float) -> Float64:
+    """The root lets a small cloud, which is another place, count for more than its area."""
+    areas = np.array([frame.entry(PATCHES).facts["class_areas"] for frame in frames])
+    weights = np.sqrt(draw_weights(areas, balance))
+    return weights / weights.sum()
+
+
+def windows(cells: Cells, most: int) -> list[Int64]:
+    """The cells that each window labels. Each has at `most` so many points, unless it is one cell."""
+    found, pending = [], [np.arange(len(cells.places))]
+    while pending:
+        rows = pending.pop()
+        if (parts := min(-(-int(cells.points[rows].sum()) // most), len(rows))) == 1:
+            found.append(rows)
+            continue
+        along = cells.places[rows, np.ptp(cells.places[rows], axis=0).argmax()]
+        cut = np.quantile(along, parts // 2 / parts, weights=cells.points[rows], method="inverted_cdf")
+        below = along <= min(cut, along.max() - 1)
+        pending += [rows[~below], rows[below]]
+    return found
+
+
+class PatchSampler(Sampler):
+    def __init__(self, config: Config, voxels: int) -> None:
+        super().__init__(config)
+        self._voxels, self._edge = voxels, config.voxelize.size
+        self._windows: tuple[Frame, list[Int64]] | None = None  # a frame's tiles come one after another
+
+    def tile_count(self, frame: Frame) -> int:
+        return len(self._windows_of(frame))
+
+    def tile(self, frame: Frame, number: int, matrix: Array | None = None) -> Tile:
+        cells, own = frame.load(PATCHES), self._windows_of(frame)[number]
+        low, high = cells.places[own].min(axis=0), cells.places[own].max(axis=0)
+        read = np.flatnonzero(np.abs(cells.places - cells.places.clip(low, high)).max(axis=1) <= MARGIN_CELLS)
+        scene, labelled = (
+            self._scene(frame, read),
+            np.flatnonzero(np.isin(read, own).repeat(cells.points[read])),
+        )
+        return Tile(self._evaluation_batch(scene, matrix), labelled, scene.rows[labelled])
+
+    def whole(self, frame: Frame) -> Scene:
+        return self._scene(frame, np.arange(len(frame.load(PATCHES).places)))
+
+    def _windows_of(self, frame: Frame) -> list[Int64]:
+        if not self._windows or self._windows[0] is not frame:
+            self._windows = frame, windows(frame.load(PATCHES), self.config.evaluate.max_points)
+        return self._windows[1]
+
+    def _scene(self, frame: Frame, cells: Array) -> Scene:
+        patch = frame.load(PATCHES).read(cells)
+        return made_scene(frame, self.config, patch.rows, patch.xyz, patch.features, patch.classes)
+
+    def _training_scene(self, frame: Frame, random: np.random.Generator) -> Scene:
+        """The cells around a labelled one, moved so that the terrain there lies near the origin."""
+        cells = frame.load(PATCHES)
+        weights = draw_weights(class_areas(cells.class_counts), self.config.patches.balance)
+        centre = cells.places[random.choice(len(weights), p=weights)] + random.uniform(-0.5, 0.5, 2)
+        distances = np.square(cells.places - centre).sum(axis=1)
+        nearest = np.argpartition(distances, min(self._voxels, len(distances) - 1))[: self._voxels]
+        nearest = nearest[np.argsort(distances[nearest])]
+        count = np.searchsorted(np.cumsum(cells.voxels[nearest]), self._voxels) + 1
+        scene = self._thinned(self._scene(frame, np.sort(nearest[:count])), random)
+        terrain = scene.xyz[:, 2] - scene.features[:, scene.columns(HEIGHTS)[-1]]
+        middle = [*(centre + 0.5) * self.config.cells.cell_edge, np.median(terrain[::16])]
+        return replace(scene, xyz=scene.xyz - np.array(middle, np.float32))
+
+    def _thinned(self, scene: Scene, random: np.random.Generator) -> Scene:
+        kept = random.random(len(scene), np.float32) * len(scene) < _POINTS_PER_VOXEL * self._voxels
+        labelled = scene.classes >= 0
+        return scene.take(kept | labelled if labelled.mean() < _FEW_LABELS else kept)
+
+    def _batch(self, scene: Scene, moved_by: Array, random: np.random.Generator | None) -> Batch:
+        """In training, a shift keeps the grid from telling where the terrain or a patch's middle is."""
+        shift = random.uniform(0, _SHIFT * self._edge, 3).astype(np.float32) if random else 0
+        features, heights = scene.features.copy(), scene.columns(HEIGHTS)
+        features[:, heights] = np.arcsinh(features[:, heights] / self._edge)
+        return voxel_sample(
+            replace(scene, xyz=scene.xyz + shift, features=features), moved_by, self.config, random
+        )

@@ -1,0 +1,41 @@
+"""One layer on the points, a Mamba U-Net on the voxels, and one more layer on the points."""
+
+import torch
+from torch import Tensor, nn
+
+from feast.data.batch import Batch
+from feast.models.base import Blueprint
+from feast.models.lean.settings import LeanSettings
+from feast.nn import MambaUNet, dense, gather_rows, max_rows, mean_rows
+from feast.ops.layers import linear
+from preprocess.geometry.columns import COLUMN_LEVELS
+
+_GEOMETRY_INPUTS = 4  # offset from the voxel's centroid, height in the voxel
+_STATE = 8
+
+
+class LeanUNet(nn.Module):
+    def __init__(self, blueprint: Blueprint, settings: LeanSettings) -> None:
+        super().__init__()
+        inputs = _GEOMETRY_INPUTS + len(blueprint.features) + (2 * COLUMN_LEVELS if settings.columns else 0)
+        widths = settings.level_widths[: blueprint.levels]
+        width = widths[0]
+        self.standardise = nn.BatchNorm1d(inputs)
+        self.encode = nn.Linear(inputs, width)
+        self.embed = dense(2 * width, width)
+        self.unet = MambaUNet(widths, ("z",), _STATE, scanned_levels=settings.scanned_levels, pooling="max")
+        self.from_voxels, self.from_points = (
+            nn.Linear(width, 2 * width),
+            nn.Linear(width, 2 * width, bias=False),
+        )
+        self.head = nn.Linear(2 * width, len(blueprint.classes))
+
+    def forward(self, batch: Batch) -> Tensor:
+        finest = batch.levels[0]
+        points = self.encode(
+            self.standardise(torch.cat([finest.finer_offsets, batch.features], dim=1))
+        ).relu_()
+        pooled = [pool(points, finest.from_finer, len(finest)) for pool in (max_rows, mean_rows)]
+        voxels = self.unet(self.embed(torch.cat(pooled, dim=1)), batch.levels)
+        handed_down = gather_rows(self.from_voxels(voxels), finest.from_finer)
+        return self.head(linear(points, self.from_points.weight, handed_down).relu_())
