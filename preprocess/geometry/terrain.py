@@ -1,16 +1,18 @@
 """The ground below a cloud, without labels. It sees through noise below it and wide roofs above it."""
 
-import cv2
+from itertools import product
+
 import numpy as np
 from numba import njit
 
-from preprocess.arrays import Array, Float32, Int32, Int64
+from preprocess.arrays import Float32, Int32, Int64
 from preprocess.geometry.sorting import sorted_with_rows
 
+NEAR_RADIUS = 2  # columns
 _FEWEST_ON_FLOOR, _SHARE_ON_FLOOR = 2, 0.025  # of a column's points, in the slab that starts at its floor
-_NEAR_RADIUS = 2  # columns
-_PIT_RADIUS, _PIT_PEERS = 2, 2  # a floor needs so many others about as low, so near
-_BLOCK = 1024  # columns a side of one raster, so that memory follows the points and not their extent
+_PEERS = 2  # a floor needs so many others nearby that are about as low
+_HEADINGS = ((1, 0), (0, 1), (1, 1), (1, -1))
+_LINE = 2**23  # more columns than a line can have
 
 
 def floor_rows(z: Float32, column_of_point: Int32, slab: float) -> Int64:
@@ -19,50 +21,80 @@ def floor_rows(z: Float32, column_of_point: Int32, slab: float) -> Int64:
     return _floor_rows(z, rows, np.searchsorted(columns, np.arange(columns[-1] + 2)), slab)
 
 
-def ground_levels(columns: Int32, floors: Float32, edge: float, radius: int) -> Float32:
-    """[C, 3] for columns [C, 2]: the floor, the ground nearby and the terrain. NaN is no floor.
+def ground_levels(columns: Int32, floors: Float32, edge: float, widest: float) -> Float32:
+    """[C, 3] for columns [C, 2] of that `edge`: the floor, the ground nearby and the terrain. NaN is none.
 
-    The terrain lies below all that stands on it with steep sides, and is up to `2 * radius` columns wide.
+    The terrain lies below all that stands on it with steep sides, and is up to `widest` wide.
     """
-    levels = np.empty((len(columns), 3), np.float32)
-    blocks = (columns - columns.min(axis=0)) // _BLOCK
-    keys = blocks[:, 0] * (blocks[:, 1].max() + 1) + blocks[:, 1]
-    for key in np.unique(keys):
-        own, margin = keys == key, reach_in_columns(radius)
-        low, high = columns[own].min(axis=0) - margin, columns[own].max(axis=0) + margin
-        near = ((columns >= low) & (columns <= high)).all(axis=1)
-        corner = columns[near].min(axis=0)
-        raster = np.full(columns[near].max(axis=0) - corner + 1, np.inf, np.float32)
-        raster[tuple((columns[near] - corner).T)] = np.nan_to_num(floors[near], nan=np.inf)
-        levels[own] = _raster_levels(raster, edge, radius)[tuple((columns[own] - corner).T)]
+    around = _columns_around(columns)
+
+    def nearby(values: Float32) -> Float32:
+        return np.append(values, np.float32(np.nan)).take(around)
+
+    # Where noise has formed a floor by chance, the floors around it are all far higher.
+    others = nearby(floors)
+    is_pit = ((others < floors + edge / 2).sum(axis=0) <= _PEERS) & (np.isfinite(others).sum(axis=0) > 2 * _PEERS)
+    floors = np.where(is_pit, np.nan, floors)
+    known = np.flatnonzero(np.isfinite(floors))
+    levels = np.full((len(floors), 3), np.nan, np.float32)
+    levels[known, 0] = floors[known]
+    levels[known, 1] = np.fmax.reduce(nearby(np.fmin.reduce(nearby(floors)) + 0 * floors))[known]
+    if len(known):
+        levels[known, 2] = floors[known] - _raised_by(columns[known], floors[known], edge, widest)
+    for level in levels.T:
+        level[:] = np.where(np.isnan(level), np.fmin.reduce(nearby(level)), level)
     return levels
 
 
-def reach_in_columns(radius: int) -> int:
-    """No column farther away changes a column's levels."""
-    return 2 * radius + _PIT_RADIUS + _NEAR_RADIUS
+def _columns_around(columns: Int32) -> Int32:
+    """[25, C] rows, or -1."""
+    x, y = (columns - columns.min(axis=0)).astype(np.int64).T
+    keys, rows = sorted_with_rows(x * _LINE + y)
+    steps = range(-NEAR_RADIUS, NEAR_RADIUS + 1)
+    table = np.empty((len(steps) ** 2, len(keys)), np.int32)
+    for found, (along_x, along_y) in zip(table, product(steps, steps), strict=True):
+        places = np.searchsorted(keys, wanted := keys + along_x * _LINE + along_y).clip(max=len(keys) - 1)
+        found[rows] = np.where(keys[places] == wanted, rows[places], -1)
+    return table
 
 
-def _raster_levels(floors: Float32, edge: float, radius: int) -> Array:
-    """Ever wider openings wear a hill down bit by bit, but take a building away at once."""
-    floors = _without_pits(floors, edge)
-    known = np.isfinite(floors)
-    eroded, opened, steps = floors, np.where(known, floors, 0), np.zeros_like(floors)
-    near, level = opened, opened
-    for wide in range(1, radius + 1):
-        eroded = cv2.erode(eroded, _square(1))
-        wider = np.where(known, cv2.dilate(np.where(known, eroded, -np.inf), _square(wide)), 0)
-        drop, opened = opened - wider, wider
-        steps += drop * (2 * drop / edge - 1).clip(0, 1)  # nothing below 27 degrees, all above 45
-        near = opened if wide <= _NEAR_RADIUS else near
-    levels = np.where(known[..., None], np.dstack([level, near, level - steps]), np.inf)
-    lowest_around = cv2.erode(levels, _square(_NEAR_RADIUS)).reshape(levels.shape)
-    levels = np.where(known[..., None], levels, lowest_around)
-    return np.where(levels < np.finfo(np.float32).max, levels, np.nan)
+def _raised_by(columns: Int32, floors: Float32, edge: float, widest: float) -> Float32:
+    """What three of four headings agree on: a roof stands above all sides, and ground beside a pit above one."""
+    x, y = (columns - columns.min(axis=0)).astype(np.int64).T
+    raised = np.empty((len(_HEADINGS), len(floors)), np.float32)
+    for heights, (along_x, along_y) in zip(raised, _HEADINGS, strict=True):
+        line = x * along_y - y * along_x
+        places, rows = sorted_with_rows((line - line.min()) * _LINE + (x if along_x else y))
+        heights[rows] = _steps_along(places, floors[rows], edge * np.hypot(along_x, along_y), widest / edge)
+    return np.sort(raised, axis=0)[1]
 
 
-def _square(radius: int) -> Array:
-    return np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
+@njit(cache=True, nogil=True)
+def _steps_along(places: Int64, floors: Float32, step: float, longest: float) -> Float32:
+    """The summed heights of all stretches of a profile that stand above both their neighbours.
+
+    A hill's stretches each stand only a little above theirs, and do not count.
+    """
+    changes = np.zeros(len(floors) + 1)
+    rising, depth, first = np.empty(len(floors), np.int64), 0, 0
+    for after in range(len(floors) + 1):
+        ends = after == len(floors) or (after > 0 and places[after] - places[after - 1] > longest / 2)
+        while depth and (ends or floors[rising[depth - 1]] > floors[after]):
+            depth -= 1
+            start = rising[depth - 1] + 1 if depth else first
+            beside = max(floors[start - 1] if depth else -np.inf, -np.inf if ends else floors[after])
+            # The cloud's edge may cut a stretch short, and it may then be a slope's upper terrace.
+            limit = longest if depth and not ends else longest / 2
+            if beside > -np.inf and places[after - 1] - places[start] <= limit:
+                height = floors[rising[depth]] - beside
+                height *= min(max(2 * height / step - 1, 0), 1)  # nothing below 27 degrees, all above 45
+                changes[start] += height
+                changes[after] -= height
+        first = after if ends else first
+        if after < len(floors):
+            rising[depth] = after
+            depth += 1
+    return np.cumsum(changes[:-1]).astype(np.float32)
 
 
 @njit(cache=True, nogil=True)
@@ -81,18 +113,3 @@ def _floor_rows(z: Float32, rows: Int32, starts: Int64, slab: float) -> Int64:
                 floors[column] = own[order[place]]
                 break
     return floors
-
-
-@njit(cache=True, nogil=True)
-def _without_pits(floors: Float32, depth: float) -> Float32:
-    """Where noise has formed a floor by chance, the floors around it are all far higher."""
-    kept = floors.copy()
-    for x, y in zip(*np.nonzero(floors < np.inf)):  # noqa: B905  Numba's zip takes no `strict`
-        peers = others = -1
-        for i in range(max(x - _PIT_RADIUS, 0), min(x + _PIT_RADIUS + 1, floors.shape[0])):
-            for j in range(max(y - _PIT_RADIUS, 0), min(y + _PIT_RADIUS + 1, floors.shape[1])):
-                others += floors[i, j] < np.inf
-                peers += floors[i, j] < floors[x, y] + depth / 2
-        if peers < _PIT_PEERS < others:
-            kept[x, y] = np.inf
-    return kept

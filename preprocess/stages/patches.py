@@ -9,7 +9,7 @@ import numpy as np
 from preprocess.arrays import Array, Float32, Float64, Int32, Int64
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
 from preprocess.geometry.sorting import sorted_with_rows
-from preprocess.geometry.terrain import floor_rows, ground_levels, reach_in_columns
+from preprocess.geometry.terrain import NEAR_RADIUS, floor_rows, ground_levels
 from preprocess.geometry.voxels import VoxelLevel, voxelize
 from preprocess.settings import Settings
 from preprocess.stages.base import Frame, Stage
@@ -18,7 +18,7 @@ from preprocess.stages.ingest import INGEST
 HEIGHTS = ("above the floor", "above the ground nearby", "above the terrain")  # no field has such a name
 MARGIN_CELLS = 3  # that a window reads around those that it labels
 _CELL_LEVEL, _COARSEST_LEVEL = 3, 7  # a cell is 8 voxels wide
-_MOST_OPENINGS = 48
+_MOST_COLUMNS = 128  # across the widest object
 _PHASE = 0.00043  # metres; it keeps the grid's planes off coordinates in whole millimetres
 _SKIPPED_ROWS = 2**14  # fewer rows between two cells are read, since they lie in the same chunks
 
@@ -37,7 +37,7 @@ class CellSettings(Settings):
     @property
     def column_level(self) -> int:
         """The terrain's columns are as wide as the voxels of this level."""
-        needed = math.ceil(math.log2(self.widest_object / 2 / _MOST_OPENINGS / self.voxel))
+        needed = math.ceil(math.log2(self.widest_object / _MOST_COLUMNS / self.voxel))
         return min(max(needed, 2), _COARSEST_LEVEL)
 
     @property
@@ -45,14 +45,10 @@ class CellSettings(Settings):
         return self.voxel * 2**self.column_level
 
     @property
-    def openings(self) -> int:
-        return min(math.ceil(self.widest_object / 2 / self.column_edge), _MOST_OPENINGS)
-
-    @property
     def margins(self) -> tuple[float, float]:
         """How far from a point the network reads other points, and how far the terrain reads floors."""
         near = max((MARGIN_CELLS + 1) * self.cell_edge, self.column_edge)
-        return near, near + reach_in_columns(self.openings) * self.column_edge
+        return near, near + 2**0.5 * (self.widest_object + 2 * NEAR_RADIUS * self.column_edge)
 
     def grid_shift(self, origin: Float64) -> Float64:
         """It puts the voxels on the grid of the file's own coordinates, whichever piece a cloud is."""
@@ -140,7 +136,7 @@ def _compute(frame: Frame, settings: CellSettings) -> NewEntry:
     z, columns = xyz[:, 2].copy(), squares[settings.column_level - 2].cells[:, :2]
     floors = floor_rows(z, column_of_point, settings.voxel / 2)
     levels = ground_levels(
-        columns, np.where(floors < 0, np.nan, z[floors]), settings.column_edge, settings.openings
+        columns, np.where(floors < 0, np.nan, z[floors]), settings.column_edge, settings.widest_object
     )
     for place, ground in enumerate(levels.T, -len(HEIGHTS)):
         features[:, place] = np.nan_to_num(z - ground.take(column_of_point), copy=False)
