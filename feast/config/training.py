@@ -55,6 +55,8 @@ class AugmentSettings(Settings):
     """Half of the samples keep only a share of their points, from this one up to all."""
     slope: Annotated[float, Field(ge=0, le=1)] = 0.0
     """Half of the samples are put on a slope of up to this rise a metre. Walls stay upright."""
+    stretch: Annotated[float, Field(ge=1)] = 1.0
+    """Half of the samples are made taller or flatter, by up to this factor."""
     low_noise: Fraction = 0.0
     """Chance of adding up to 3% of unlabelled points below the others, as a sensor's noise."""
     crop_share: Annotated[float, Field(gt=0, le=1)] = 1.0

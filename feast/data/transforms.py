@@ -110,6 +110,15 @@ class Slope(Transform):
         return scene.transformed(matrix)
 
 
+class Stretch(Transform):
+    most: PositiveFloat
+
+    def __call__(self, scene: Scene, random: np.random.Generator) -> Scene:
+        if random.random() < 0.5:
+            return scene
+        return scene.transformed(np.diag([1, 1, self.most ** random.uniform(-1, 1)]))
+
+
 class LowNoise(Transform):
     chance: Fraction
 
@@ -147,6 +156,7 @@ def transforms_of(settings: AugmentSettings) -> list[Transform]:
     return [
         DropPoints(name="drop_points", chance=settings.drop_points),
         *([Thin(name="sparsest", sparsest=settings.sparsest)] if settings.sparsest < 1 else []),
+        *([Stretch(name="stretch", most=settings.stretch)] if settings.stretch > 1 else []),
         *([LowNoise(name="low_noise", chance=settings.low_noise)] if settings.low_noise else []),
         *([Slope(name="slope", steepest=settings.slope)] if settings.slope else []),
         *(Elastic(name="elastic", cell=cell, magnitude=magnitude) for cell, magnitude in settings.elastic),
