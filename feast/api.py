@@ -28,6 +28,9 @@ def open_cache(folder: Folder = ".", *, trust_code: bool = False, **settings: An
     `settings` are sections of the config, on top of the folder's own.
     """
     working = Path(folder) if (Path(folder) / "config.yaml").exists() else last_working_folder(Path(folder))
+    if not working and "preset" in settings and Path(folder).is_dir():
+        with chdir(folder):
+            return _planned(_as_values(settings))
     if not working:
         raise InputError(
             f"{folder} has no config.yaml, and is no cache that one made. Name a working folder."

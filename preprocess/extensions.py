@@ -65,7 +65,7 @@ def only_importing(trusted: Collection[str], refusal: Callable[[str], str]) -> I
 def load_reference(reference: str) -> Any:
     """The working folder comes last on the import path, so that no file there hides a library."""
     module_name, _, attribute = reference.partition(":")
-    if not _REFERENCE.fullmatch(reference):
+    if not _REFERENCE.fullmatch(reference) or module_name.endswith(".py"):
         raise ValueError(f"{reference!r} is not of the form my_module:MyClass, without a folder or .py")
     if module_name.partition(".")[0] != "feast":
         if (guard := _guard.get()) and reference not in guard[0]:

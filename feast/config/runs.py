@@ -32,12 +32,17 @@ def trusting(folder: Path, trust: Trust) -> AbstractContextManager[None]:
 
 def read_run_config(run: Path, trust: Trust = False) -> Config:
     """Without the user's transforms and losses, which only training needs."""
-    if not (run / "config.yaml").is_file():
-        raise InputError(f"{run} is not a run: it has no config.yaml. Name a folder such as results/latest.")
+    check_is_run(run)
     values = read_yaml(run / "config.yaml")
     values = values | {"loss": {}, "augment": values.get("augment", {}) | {"transforms": ()}}
     with trusting(run, trust):
         return validate(values)
+
+
+def check_is_run(run: Path) -> None:
+    if not (run / "config.yaml").is_file():
+        fault = "has no config.yaml" if run.exists() else "does not exist"
+        raise InputError(f"{run} is not a run: it {fault}. Name a folder such as results/latest.")
 
 
 def checkpoint_path(run: Path, which: str) -> Path:
@@ -45,9 +50,8 @@ def checkpoint_path(run: Path, which: str) -> Path:
 
 
 def finished_weights(run: Path) -> Path:
-    for name in ("config.yaml", "training.json", "model.safetensors"):
+    check_is_run(run)
+    for name in ("training.json", "model.safetensors"):
         if not (run / name).is_file():
-            raise InputError(
-                f"{run} is not a finished run: it has no {name}. Name a folder such as results/latest."
-            )
+            raise InputError(f"{run} is not a finished run: it has no {name}. Let its training finish.")
     return run / "model.safetensors"

@@ -59,6 +59,8 @@ class AugmentSettings(Settings):
     """Half of the samples are made taller or flatter, by up to this factor."""
     low_noise: Fraction = 0.0
     """Chance of adding up to 3% of unlabelled points below the others, as a sensor's noise."""
+    wide_roofs: Fraction = 0.0
+    """Chance that a piece of a patch's raised, flat surface is repeated to cover much of the patch."""
     crop_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     """A voxel model keeps this share of a frame's points (with `train.max_voxels`, of its voxels), those
     nearest to a random one."""

@@ -72,8 +72,8 @@ class Cache:
     def leaked(self) -> list[str]:
         """The held-out frames that are trained on too. A scene counts under any ID, if its files do."""
         frames = {frame.id: frame for shard in self.shards for frame in shard.frames}
-        is_scene = self.dataset.task == "scenes"
-        contents = {one: tuple(frame.digests.values()) if is_scene else one for one, frame in frames.items()}
+        has_files = self.dataset.task == "scenes" and not self.dataset.simulated
+        contents = {one: tuple(frame.digests.values()) if has_files else one for one, frame in frames.items()}
         trained = {contents[one] for one in self.splits["train"]}
         return [
             one for one in (*self.splits["val"], *self.splits.get("test", ())) if contents[one] in trained

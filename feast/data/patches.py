@@ -7,6 +7,7 @@ import numpy as np
 
 from feast.config.schema import Config
 from feast.data.batch import Batch
+from feast.data.roofs import with_wide_roof
 from feast.data.samplers import Sampler, Tile
 from feast.data.scene import Scene, made_scene
 from feast.data.voxel_sample import voxel_sample
@@ -91,7 +92,9 @@ class PatchSampler(Sampler):
         scene = self._thinned(self._scene(frame, np.sort(nearest[:count])), random)
         terrain = scene.xyz[:, 2] - scene.features[:, scene.columns(HEIGHTS)[-1]]
         middle = [*(centre + 0.5) * self.config.cells.cell_edge, np.median(terrain[::16])]
-        return replace(scene, xyz=scene.xyz - np.array(middle, np.float32))
+        scene, augment = replace(scene, xyz=scene.xyz - np.array(middle, np.float32)), self.config.augment
+        widens = augment.enabled and random.random() < augment.wide_roofs
+        return with_wide_roof(scene, self._edge, random) if widens else scene
 
     def _thinned(self, scene: Scene, random: np.random.Generator) -> Scene:
         kept = random.random(len(scene), np.float32) * len(scene) < _POINTS_PER_VOXEL * self._voxels

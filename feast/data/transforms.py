@@ -172,6 +172,8 @@ def apply_transforms(scene: Scene, transforms: Iterable[Transform], random: np.r
         arrays: dict[str, Any] = {name: getattr(scene, name) for name in PER_POINT}
         frozen = replace(scene, **{name: _read_only(array) for name, array in arrays.items()})
         changed = transform(frozen, random)
+        if not isinstance(changed, Scene):
+            raise InputError(f"{transform.name} must return the scene, changed or not.")
         if changed is frozen or not len(changed):
             continue
         if any(len(getattr(changed, name)) != len(changed) for name in PER_POINT):

@@ -50,6 +50,6 @@ def run_keys(cache: Cache, encoder_key: str | None) -> tuple[str, str]:
     return weights_key, key_of(config.preset, weights_key, scoring)
 
 
-def code_files(modules: Iterable[str], *also_unkeyed: str) -> Iterable[Path]:
+def code_files(modules: Iterable[str], *also_unkeyed: str) -> dict[str, Path]:
     unkeyed = re.compile("|".join([*_UNKEYED, *also_unkeyed]))
-    return imported_files(modules, skips=lambda module: bool(unkeyed.match(module))).values()
+    return imported_files(modules, skips=lambda module: bool(unkeyed.match(module)))

@@ -172,9 +172,9 @@ def _origins(config: Config) -> dict[str, object]:
     origins: dict[str, object] = {"ingest": config.source.identity}
     if is_reference(name := config.dataset.name):
         own = config.dataset.model_dump(mode="json", exclude=set(DatasetSettings.model_fields))
-        origins["ingest"] = [origins["ingest"], own, code_digest(own_files([name]).values())]
+        origins["ingest"] = [origins["ingest"], own, code_digest(own_files([name]))]
     for one, settings in zip(config.own_stages, config.stages, strict=True):
-        origins[one.stage.name] = code_digest(own_files([settings.name]).values())
+        origins[one.stage.name] = code_digest(own_files([settings.name]))
     return origins
 
 

@@ -90,19 +90,30 @@ def objective(
     prediction: Prediction, classes: Tensor, config: Config, done: float = 0.0
 ) -> dict[str, Tensor]:
     """`loss`, and its parts for the curves. `done` is the share of steps taken."""
-    if (shape := tuple(prediction.logits.shape)) != (
-        wanted := (len(classes), len(config.source.class_map.ids))
-    ):
-        raise InputError(
-            f"{config.model.name} returned logits of shape {shape}, and {wanted} is needed: a row for each "
-            "point. From a row for each voxel, take `logits[batch.point_to_voxel]`."
-        )
+    _check_logits(prediction.logits, (len(classes), len(config.source.class_map.ids)), config.model.name)
     points, losses = scored_points(prediction.logits, classes, config.loss), losses_of(config.loss)
     terms = {name: loss(points) for name, loss in losses.items()}
+    for name, value in terms.items():
+        if not isinstance(value, Tensor) or value.ndim:
+            raise InputError(
+                f"{losses[name].name} must return one number as a tensor, such as `errors.mean()`."
+            )
     total = torch.stack([losses[name].weight * value for name, value in terms.items()]).sum()
     for name, (logged, added) in model_of(config).extra_losses(prediction.extras, config.loss, done).items():
-        terms[name], total = logged, total + added
+        terms[f"model_{name}" if name in (*losses, "loss") else name], total = logged, total + added
     return {"loss": total, **terms}
+
+
+def _check_logits(logits: object, wanted: tuple[int, int], model: str) -> None:
+    if not isinstance(logits, Tensor):
+        raise InputError(f"{model} returned a {type(logits).__name__}. Return logits or a feast.Prediction.")
+    if (shape := tuple(logits.shape)) != wanted:
+        remedy = (
+            "a column for each of `blueprint.classes`."
+            if shape[:1] == wanted[:1]
+            else "a row for each point. From a row for each voxel, take `logits[batch.point_to_voxel]`."
+        )
+        raise InputError(f"{model} returned logits of shape {shape}, and {wanted} is needed: {remedy}")
 
 
 def scored_points(logits: Tensor, classes: Tensor, settings: LossSettings) -> ScoredPoints:

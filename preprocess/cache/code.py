@@ -2,7 +2,7 @@
 
 import ast
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
@@ -14,8 +14,9 @@ _UNREAD_FIELDS = {(ast.arg, "annotation"), (ast.FunctionDef, "returns"), (ast.Ra
 _OURS = ("feast", "preprocess")
 
 
-def code_digest(files: Iterable[Path]) -> str:
-    return key_of(sorted(_parsed(file.read_bytes())[0] for file in files))
+def code_digest(files: Mapping[str, Path]) -> str:
+    """Of files by their module's name."""
+    return key_of(sorted((module, _parsed(file.read_bytes())[0]) for module, file in files.items()))
 
 
 def imported_files(modules: Iterable[str], skips: Callable[[str], bool] = lambda _: False) -> dict[str, Path]:

@@ -117,7 +117,7 @@ class ClassMap:
     """Classes count from 0 in this order. The first of a class's ids is the one that predictions use."""
 
     ids: Mapping[str, tuple[int, ...]]
-    ignored_ids: tuple[int, ...]
+    ignored_ids: tuple[int, ...] = ()
 
     @property
     def names(self) -> list[str]:

@@ -16,7 +16,7 @@ class FileDataset(Dataset):
     splits: Mapping[str, Sequence[str]]  # frame IDs, or their leading parts, unless dataset.splits is set
 
     @abstractmethod
-    def files(self) -> Mapping[str, Sequence[Path]]:
+    def files(self) -> Mapping[str, Path | Sequence[Path]]:
         """Each frame's files under `self.root`, by its ID. A change to any of them rebuilds the frame."""
 
     @abstractmethod
@@ -47,13 +47,18 @@ class FileDataset(Dataset):
             check_unchanged(self.root / name, file_digest(self.root / name), digest)
         capture = self.load(*(self.root / name for name in frame.digests))
         points, classes, count = capture.points, capture.classes, len(self.class_map.ids)
-        if points.shape != (len(classes), 3 + len(self.features)) or classes.max(initial=0) >= count:
+        if points.shape != (len(classes), 3 + len(self.features)):
             raise InputError(
-                f"{self.settings.name} must give points of shape [N, {3 + len(self.features)}] and N classes "
-                f"below {count}. For {capture.source} it gave {points.shape} and {classes.shape}."
+                f"{self.settings.name} must give points of shape [N, {3 + len(self.features)}] and N classes. "
+                f"For {capture.source} it gave {points.shape} and {classes.shape}."
+            )
+        if classes.max(initial=0) >= count:
+            raise InputError(
+                f"{self.settings.name} gave the class {classes.max()} for {capture.source}, but classes count "
+                f"from 0 to {count - 1}. `self.class_map.to_classes` turns a file's ids into those."
             )
         return capture.in_stored_types()
 
     def _listing(self) -> str:
-        found = self.files().items()
+        found = ((one, [paths] if isinstance(paths, Path) else paths) for one, paths in self.files().items())
         return json.dumps({one: [str(path.relative_to(self.root)) for path in paths] for one, paths in found})

@@ -33,7 +33,9 @@ def ground_levels(columns: Int32, floors: Float32, edge: float, widest: float) -
 
     # Where noise has formed a floor by chance, the floors around it are all far higher.
     others = nearby(floors)
-    is_pit = ((others < floors + edge / 2).sum(axis=0) <= _PEERS) & (np.isfinite(others).sum(axis=0) > 2 * _PEERS)
+    is_pit = ((others < floors + edge / 2).sum(axis=0) <= _PEERS) & (
+        np.isfinite(others).sum(axis=0) > 2 * _PEERS
+    )
     floors = np.where(is_pit, np.nan, floors)
     known = np.flatnonzero(np.isfinite(floors))
     levels = np.full((len(floors), 3), np.nan, np.float32)

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from preprocess.cache.entry import NewEntry
 from preprocess.errors import InputError
 from preprocess.settings import Settings
@@ -45,6 +47,10 @@ class ConfiguredStage:
         for name in stage.features:
             if (shape := entry.arrays[name].shape) != (points := (frame.load(INGEST).usable,)):
                 raise InputError(f"{stage.name}: the feature {name} has shape {shape}, and needs {points}.")
+            if not np.isfinite(entry.arrays[name]).all():
+                raise InputError(
+                    f"{stage.name}: {name} is NaN or infinite in {frame.id}. Fill those values in."
+                )
         return entry
 
 

@@ -8,7 +8,8 @@ from preprocess.capture import COLOUR, NORMAL
 from preprocess.formats.columns import INTENSITY, RETURNS
 from preprocess.intake.fingerprint import Fingerprint
 
-_SPACINGS_A_VOXEL, _VOXELS_HIGH = 1.75, (4, 64)
+_SPACINGS_A_VOXEL = {"room": 2.0, "scan": 1.75}
+_VOXELS_HIGH = (4, 64)  # the taller things, at least and at most
 _RELIEF = (0.05, 150.0)  # metres; anything else is in another unit
 _INDOOR_RELIEF, _INDOOR_EXTENT, _AIRBORNE_SPACING = 4.0, 30.0, 0.1  # metres
 _MANY_CLOUDS = 20
@@ -60,7 +61,7 @@ def plan_patches(choices: Choices, data: Fingerprint) -> None:
     choices.choose("model.columns", edge, "The narrowest columns are one voxel wide.")
     choices.choose("augment.jitter", round(edge / 25, 5), "It is a 25th of a voxel.")
     high = (scene.relief if scene else edge) / edge
-    levels = min(max(math.ceil(math.log2(max(high, 1))), 4), 6)
+    levels = min(max(round(math.log2(max(high, 1))), 4), 6)
     choices.choose("voxelize.levels", levels, f"The taller things stand {high:.0f} voxels high.")
     if scene and scene.indoors:
         choices.choose("patches.widest_object", 8.0, "The clouds are rooms, whose furniture is no wider.")
@@ -105,7 +106,7 @@ def plan_scans(choices: Choices, data: Fingerprint) -> None:
 def _voxel_size(choices: Choices, data: Fingerprint) -> float:
     if not (scene := _Scene.of(data)):
         return choices.choose("voxelize.size", 0.05, "The clouds do not show their scale in metres.")
-    wanted, finest = _SPACINGS_A_VOXEL * scene.spacing, scene.relief / _VOXELS_HIGH[1]
+    wanted, finest = _SPACINGS_A_VOXEL[data.kind] * scene.spacing, scene.relief / _VOXELS_HIGH[1]
     coarsest = max(scene.relief / _VOXELS_HIGH[0], scene.spacing)
     reason = (
         f"The points lie {scene.spacing:.2g} m apart, and the taller things are {scene.relief:.2g} m high."

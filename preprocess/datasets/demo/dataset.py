@@ -53,7 +53,7 @@ class DemoStreets(Dataset):
     @cached_property
     def _generator(self) -> str:
         """Stands in for the digests of files that do not exist when the keys are made."""
-        return code_digest(Path(__file__).parent.glob("*.py"))
+        return code_digest({file.stem: file for file in Path(__file__).parent.glob("*.py")})
 
     def _frames(self, members: Sequence[str]) -> list[RawFrame]:
         roles = ("scan", "labels", "image", "calibration") if self.settings.images else ("scan", "labels")
