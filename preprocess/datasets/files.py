@@ -49,13 +49,13 @@ class FileDataset(Dataset):
         points, classes, count = capture.points, capture.classes, len(self.class_map.ids)
         if points.shape != (len(classes), 3 + len(self.features)):
             raise InputError(
-                f"{self.settings.name} must give points of shape [N, {3 + len(self.features)}] and N classes. "
-                f"For {capture.source} it gave {points.shape} and {classes.shape}."
+                f"{self.settings.name} must give points of shape [N, {3 + len(self.features)}] and N "
+                f"classes. For {capture.source} it gave {points.shape} and {classes.shape}."
             )
         if classes.max(initial=0) >= count:
             raise InputError(
-                f"{self.settings.name} gave the class {classes.max()} for {capture.source}, but classes count "
-                f"from 0 to {count - 1}. `self.class_map.to_classes` turns a file's ids into those."
+                f"{self.settings.name} gave the class {classes.max()} for {capture.source}, but classes "
+                f"count from 0 to {count - 1}. `self.class_map.to_classes` turns a file's ids into those."
             )
         return capture.in_stored_types()
 

@@ -61,7 +61,7 @@ def _columns_around(columns: Int32) -> Int32:
 
 
 def _raised_by(columns: Int32, floors: Float32, edge: float, widest: float) -> Float32:
-    """What three of four headings agree on: a roof stands above all sides, and ground beside a pit above one."""
+    """What three of four headings agree on. Ground beside a pit stands above it along only one."""
     x, y = (columns - columns.min(axis=0)).astype(np.int64).T
     raised = np.empty((len(_HEADINGS), len(floors)), np.float32)
     for heights, (along_x, along_y) in zip(raised, _HEADINGS, strict=True):

@@ -8,7 +8,7 @@ from preprocess.capture import COLOUR, NORMAL
 from preprocess.formats.columns import INTENSITY, RETURNS
 from preprocess.intake.fingerprint import Fingerprint
 
-_SPACINGS_A_VOXEL = {"room": 2.0, "scan": 1.75}
+_SPACINGS_A_VOXEL = {"room": 2.0, "scan": 1.5}
 _VOXELS_HIGH = (4, 64)  # the taller things, at least and at most
 _RELIEF = (0.05, 150.0)  # metres; anything else is in another unit
 _INDOOR_RELIEF, _INDOOR_EXTENT, _AIRBORNE_SPACING = 4.0, 30.0, 0.1  # metres
@@ -124,4 +124,4 @@ def _features(choices: Choices, data: Fingerprint, scene: _Scene | None) -> None
 
 def _size(choices: Choices) -> str:
     size = "base" if choices.minutes >= _WIDE_MINUTES else "small"
-    return choices.choose("model.size", size, f"A wider network pays from about {_WIDE_MINUTES} minutes on.")
+    return choices.choose("model.size", size, f"From {_WIDE_MINUTES} minutes on, the network is twice as wide.")
