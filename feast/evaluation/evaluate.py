@@ -11,13 +11,13 @@ from typing import Any
 
 from feast.data.cache import Cache
 from feast.evaluation.breakdown import ByCamera, ByDistance, WorstFrames
-from feast.evaluation.predictions import FILE_NAME, prediction_entry
+from feast.evaluation.predictions import ARRAYS, FILE_NAME, prediction_entry
 from feast.evaluation.predictor import AS_IT_IS, Labelled, Matrices, Predictor, augmentation_matrices
 from feast.evaluation.scorer import Scorer
 from feast.models.weights import load_model
 from feast.runtime.runtime import start_runtime
 from preprocess.arrays import Array
-from preprocess.cache.entry import ArraySpec, NewEntry
+from preprocess.cache.entry import NewEntry
 from preprocess.cache.writer import write_shard
 from preprocess.capture import IGNORED
 from preprocess.datasets.base import Dataset
@@ -25,9 +25,6 @@ from preprocess.stages.ingest import INGEST
 
 FORMAT_VERSION = 1  # of metrics.json
 _log = logging.getLogger(__name__)
-_PREDICTIONS = {
-    "labels": ArraySpec(("point",), "predicted label in the dataset's own ids, in the file's point order")
-}
 
 
 def run_predictor(cache: Cache, run: Path, threads: int) -> Predictor:
@@ -78,10 +75,13 @@ def evaluate(cache: Cache, run: Path, threads: int) -> dict[str, Any]:
                 by_distance.add(cloud.xyz, one.truth, one.predicted, has_sensor=cloud.kind == "scan")
             if cache.config.inputs.camera:
                 by_camera.add(one)
-            yield one.frame.id, prediction_entry(one.frame, dataset, own_ids(one, dataset))
+            yield (
+                one.frame.id,
+                prediction_entry(one.frame, dataset, own_ids(one, dataset), one.verdict.confidence),
+            )
 
     started, provenance = time.perf_counter(), {"run": run.name}
-    write_shard(run / FILE_NAME, _PREDICTIONS, scored_predictions(), provenance, replace=True)
+    write_shard(run / FILE_NAME, ARRAYS, scored_predictions(), provenance, replace=True)
     seconds = time.perf_counter() - started
     _log.info(
         "%s: %s",

@@ -15,6 +15,7 @@ from feast.data.loader import EvaluationTiles, TileRequest, load
 from feast.data.samplers import Sampler, Tile
 from feast.evaluation.pieces import is_one_piece, pieces, room_window
 from feast.evaluation.small_parts import absorb_small_parts
+from feast.evaluation.verdict import Verdict
 from feast.models.base import Prediction
 from feast.runtime.runtime import Runtime, naming_memory
 from preprocess.arrays import Array
@@ -31,7 +32,13 @@ _EVALUATION_MEMORY = "Lower evaluate.max_points, or model.points where the model
 _VOTES = 10
 Matrices = Sequence[Array | None]  # a pass for each, whose probabilities are summed
 AS_IT_IS: Matrices = (None,)
-_Classes = tuple[Array, Array, Array | None]
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    matrices: Matrices
+    also_blind: bool
+    probabilities: bool
 
 
 @dataclass(frozen=True)
@@ -40,8 +47,15 @@ class Labelled:
 
     frame: Frame
     truth: Array
-    predicted: Array
-    without_camera: Array | None
+    verdict: Verdict
+
+    @property
+    def predicted(self) -> Array:
+        return self.verdict.classes
+
+    @property
+    def without_camera(self) -> Array | None:
+        return self.verdict.without_camera
 
 
 def augmentation_matrices(settings: AugmentSettings) -> list[Array | None]:
@@ -79,30 +93,33 @@ class Predictor:
         self.dataset, self._window = config.source, room_window(trained)
 
     def label(
-        self, frame_ids: Sequence[str], *, matrices: Matrices = AS_IT_IS, also_without_camera: bool = False
+        self,
+        frame_ids: Sequence[str],
+        *,
+        matrices: Matrices = AS_IT_IS,
+        also_without_camera: bool = False,
+        probabilities: bool = False,
     ) -> Iterator[Labelled]:
         """The frames in order. With several ranks, the leader calls this while the others `assist`."""
-        task = self.runtime.ranks.gather((frame_ids, matrices, also_without_camera))[0]
+        wanted = _Wanted(matrices, also_without_camera, probabilities)
+        task = self.runtime.ranks.gather((frame_ids, wanted))[0]
         with progress("label", len(frame_ids), "frames") as bar:
-            for frame_id, classes in zip(frame_ids, self._from_all_ranks(*task), strict=True):
-                yield Labelled(self.store.frame(frame_id), *classes)
+            for frame_id, verdict in zip(frame_ids, self._from_all_ranks(*task), strict=True):
+                frame = self.store.frame(frame_id)
+                yield Labelled(frame, self._truth(frame), verdict)
                 bar.update()
 
     def assist(self) -> None:
         task: Any = self.runtime.ranks.gather(None)[0]
         deque(self._from_all_ranks(*task), maxlen=0)
 
-    def _from_all_ranks(
-        self, frame_ids: Sequence[str], matrices: Matrices, also_blind: bool
-    ) -> Iterator[_Classes]:
+    def _from_all_ranks(self, frame_ids: Sequence[str], wanted: _Wanted) -> Iterator[Verdict]:
         ranks = self.runtime.ranks
-        own = self._label_own(frame_ids[ranks.own :: ranks.count], matrices, also_blind)
+        own = self._label_own(frame_ids[ranks.own :: ranks.count], wanted)
         for _ in range(0, len(frame_ids), ranks.count):
             yield from filter(None, ranks.gather(next(own, None)))
 
-    def _label_own(
-        self, frame_ids: Sequence[str], matrices: Matrices, also_blind: bool
-    ) -> Iterator[_Classes]:
+    def _label_own(self, frame_ids: Sequence[str], wanted: _Wanted) -> Iterator[Verdict]:
         make = EvaluationTiles(self.store, self.config.model.sampler(self.config))
         counts = {
             frame_id: self._tile_count(make.sampler, self.store.frame(frame_id)) for frame_id in frame_ids
@@ -110,65 +127,69 @@ class Predictor:
         requests = (
             TileRequest(frame_id, number, matrix)
             for frame_id, count in counts.items()
-            for number, matrix in product(range(count), matrices)
+            for number, matrix in product(range(count), wanted.matrices)
         )
         tiles = load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
         self.model.eval()
         for frame_id, count in counts.items():
             frame = self.store.frame(frame_id)
-            if count:
-                yield self._combine(frame, tiles, count, len(matrices), also_blind)
-            else:
-                yield self._in_pieces(frame, matrices, also_blind)
+            verdict = self._combine(frame, tiles, count, wanted) if count else self._in_pieces(frame, wanted)
+            if not self.dataset.allows_no_label:
+                fill_with_commonest(verdict.classes)
+            yield verdict
 
     def _tile_count(self, sampler: Sampler, frame: Frame) -> int:
         """0 for a frame that goes in pieces."""
         return sampler.tile_count(frame) if not self._window or is_one_piece(frame, self._window) else 0
 
-    def _in_pieces(self, frame: Frame, matrices: Matrices, also_blind: bool) -> _Classes:
+    def _truth(self, frame: Frame) -> Array:
+        classes = frame.load(INGEST).classes
+        return classes[:1] if self.dataset.task == "classification" else classes
+
+    def _blank(self, frame: Frame, wanted: _Wanted) -> Verdict:
+        cloud = frame.load(INGEST)
+        points = 1 if self.dataset.task == "classification" else cloud.usable + cloud.masked
+        width = len(self.dataset.class_map.ids) if wanted.probabilities else 0
+        return Verdict.blank(points, width, without_camera=wanted.also_blind)
+
+    def _in_pieces(self, frame: Frame, wanted: _Wanted) -> Verdict:
         assert self._window
-        truth, here = frame.load(INGEST).classes, replace(self.runtime, loader_workers=0)
-        predicted, blind = np.full((2, len(truth)), IGNORED, np.int16)
+        verdict, here = self._blank(frame, wanted), replace(self.runtime, loader_workers=0)
         for piece in pieces(frame, self._window, self.config.all_stages):
             predictor = Predictor(self.model, self.config, OneFrame(piece.frame), here)
-            _, *found = next(predictor._label_own([frame.id], matrices, also_blind))
-            for classes, own in zip((predicted, blind), found, strict=True):
-                if own is not None:
-                    classes[piece.rows[piece.own]] = piece.frame.load(INGEST).in_file_order(own, IGNORED)[
-                        piece.own
-                    ]
-        if not self.dataset.allows_no_label:
-            fill_with_commonest(predicted)
-        return truth, predicted, blind if also_blind else None
+            found = next(predictor._label_own([frame.id], wanted))
+            verdict.put_block(piece.rows, piece.own, piece.frame.load(INGEST).file_rows, found)
+        return verdict
 
     @torch.no_grad()
-    def _combine(
-        self, frame: Frame, tiles: Iterator[Tile], count: int, repeats: int, also_blind: bool
-    ) -> _Classes:
-        cloud, dataset = frame.load(INGEST), self.dataset
-        truth = cloud.classes[:1] if dataset.task == "classification" else cloud.classes
+    def _combine(self, frame: Frame, tiles: Iterator[Tile], count: int, wanted: _Wanted) -> Verdict:
+        cloud, dataset, repeats = frame.load(INGEST), self.dataset, len(wanted.matrices)
         allowed = (
             list(dataset.categories.values())[cloud.category]
             if dataset.categories
             else range(len(dataset.class_map.ids))
         )
-        predicted, blind = np.full((2, len(truth)), IGNORED, np.int16)
+        verdict = self._blank(frame, wanted)
         for _ in range(count):
             sums = torch.zeros(())
             for one in islice(tiles, repeats):
                 batch = one.batch.to(self.runtime.device)
-                batches = [batch, batch.without_camera()] if also_blind else [batch]
+                batches = [batch, batch.without_camera()] if wanted.also_blind else [batch]
                 with self.runtime.autocast(), naming_memory(_EVALUATION_MEMORY):
                     logits = torch.stack([Prediction.of(self.model(each)).logits for each in batches])
                 sums = sums + logits[..., allowed.start : allowed.stop].float().softmax(dim=2)
-            classes = sums.argmax(dim=2).cpu().numpy()
+            best, classes = (values.cpu().numpy() for values in sums.max(dim=2))
             if dataset.task == "parts":
                 xyz = cloud.xyz[one.rows]
                 classes = np.stack(
                     [absorb_small_parts(xyz, row, self.config.evaluate.smallest_part) for row in classes]
                 )
-            classes = classes[:, one.outputs] + allowed.start
-            predicted[one.points], blind[one.points] = classes[0], classes[-1]
-        if not dataset.allows_no_label:
-            fill_with_commonest(predicted)
-        return truth, predicted, blind if also_blind else None
+                best = np.take_along_axis(sums.cpu().numpy(), classes[..., None], axis=2)[..., 0]
+            verdict.classes[one.points] = classes[0, one.outputs] + allowed.start
+            verdict.confidence[one.points] = best[0, one.outputs] / repeats
+            if verdict.without_camera is not None:
+                verdict.without_camera[one.points] = classes[1, one.outputs] + allowed.start
+            if verdict.probabilities is not None:
+                shares = sums[0].cpu().numpy()[one.outputs] / repeats
+                verdict.probabilities[one.points, allowed.start : allowed.stop] = shares
+        return verdict

@@ -6,8 +6,10 @@ import zarr
 
 from feast.evaluation.confusion import Confusion
 from feast.evaluation.evaluate import evaluate
+from feast.evaluation.predictions import read_confidence
 from feast.report.page import render_report
 from feast.training.trainer import train
+from preprocess.stages.ingest import INGEST
 from tests.tiny import built, street, write_frame
 
 
@@ -42,6 +44,14 @@ def test_shuffling_a_file_shuffles_its_predictions_and_every_raw_point_is_scored
     assert (metrics["points_scored"], metrics["points_masked"]) == (2 * np.count_nonzero(ids), 6)
     assert metrics["oa"] == pytest.approx((plain == ids)[ids > 0].mean())
     assert metrics["miou"] == training["epochs"][training["kept_epoch"] - 1]["miou"]
+
+    frame = plan.store.frame("08/000000")
+    stored = zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["confidence"][:].reshape(2, -1)
+    np.testing.assert_array_equal(stored[1], stored[0][shuffle])
+    assert not stored[0, :3].any() and stored[0, 3:].min() >= 1 / 19 and stored.max() <= 1
+    confidence = read_confidence(plan.run_folder, frame)
+    assert confidence.dtype == np.float32
+    np.testing.assert_array_equal(confidence, stored[0][frame.load(INGEST).file_rows])
 
     metrics["data"]["missing"] = ["<b>sequence"]
     (plan.run_folder / "metrics.json").write_text(json.dumps(metrics))
