@@ -7,14 +7,21 @@ from pathlib import Path, PurePath
 
 from preprocess.cache.inventory import names_in
 from preprocess.errors import InputError
-from preprocess.formats.layout import LABEL_ENDINGS, PROJECTION, cloud_stem, is_cloud, split_of
+from preprocess.formats.layout import (
+    CONFIDENCE_ENDING,
+    LABEL_ENDINGS,
+    PROJECTION,
+    cloud_stem,
+    is_cloud,
+    split_of,
+)
 from preprocess.formats.pointcept import COMPANIONS, COORDINATES
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 CALIBRATION_SUFFIXES = (".yaml", ".yml", ".json")
 _LABEL_FOLDER = "labels"
 _PROSE = (".txt", ".md", ".html", ".pdf", ".py", ".log", ".log.all")
-_NO_DATA = (*IMAGE_SUFFIXES, *CALIBRATION_SUFFIXES, *_PROSE, ".lax", PROJECTION)
+_NO_DATA = (*IMAGE_SUFFIXES, *CALIBRATION_SUFFIXES, *_PROSE, ".lax", PROJECTION, CONFIDENCE_ENDING)
 _RAW_CALIBRATION = ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt")
 
 

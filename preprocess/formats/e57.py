@@ -8,7 +8,7 @@ import numpy as np
 from preprocess.arrays import Array, Float64
 from preprocess.capture import COLOUR, NORMAL
 from preprocess.formats.columns import INTENSITY, canonical_names
-from preprocess.formats.point_file import BLOCK, PointFile, Stated, blocks, check_count, damaged
+from preprocess.formats.point_file import BLOCK, Added, PointFile, Stated, blocks, check_count, damaged
 
 _CARTESIAN = ("cartesianx", "cartesiany", "cartesianz", "cartesianinvalidstate")
 _SPHERICAL = ("sphericalrange", "sphericalazimuth", "sphericalelevation", "sphericalinvalidstate")
@@ -120,7 +120,7 @@ def _absent(count: int) -> Array:
     return np.full(count, np.nan, np.float32)
 
 
-def _save(labels: Array, draft: Path) -> None:
+def _save(labels: Array, _: Added, draft: Path) -> None:
     with draft.open("w", encoding="ascii") as file:
         for rows in blocks(len(labels)):
             file.write("\n".join(map(str, labels[rows].tolist())) + "\n")

@@ -11,6 +11,7 @@ from preprocess.capture import COLOUR
 from preprocess.formats.columns import INTENSITY, NIR, RETURNS, SKIPPED, XYZ, canonical_names, numbered
 from preprocess.formats.las_crs import stated_by_las
 from preprocess.formats.las_dimensions import Dimension, read_dimensions
+from preprocess.formats.las_label import las_room
 from preprocess.formats.las_layout import Layout, point_blocks, read_layout
 from preprocess.formats.las_writer import save_las
 from preprocess.formats.point_file import LABEL, PointFile, copy_of
@@ -67,6 +68,7 @@ def read_las(path: Path) -> PointFile:
         stated_by_las(layout),
         decoded[standard[_WITHHELD]].view(np.bool_),
         decoded[standard[_CLASSIFICATION]],
+        room=las_room(layout, dimensions),
     )
 
 

@@ -8,7 +8,7 @@ from preprocess.arrays import Array, UInt8
 from preprocess.formats.las_layout import EXTRA_BYTES, Layout, Record
 from preprocess.formats.point_file import damaged
 
-DESCRIPTOR_SIZE = 192
+DESCRIPTOR_SIZE, _DESCRIPTION = 192, 160
 _UNDOCUMENTED, _LAST_TYPE = 0, 30  # data types of extra bytes
 
 
@@ -30,6 +30,13 @@ class Dimension:
     @property
     def is_scaled(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
+
+    @property
+    def description(self) -> bytes:
+        if not self.descriptor:
+            return b""
+        record, place = self.descriptor
+        return record.payload[place + _DESCRIPTION : place + DESCRIPTOR_SIZE].partition(b"\0")[0]
 
     def stored(self, records: UInt8) -> Array:
         values = records[:, self.start : self.stop].view(self.dtype)[:, 0]

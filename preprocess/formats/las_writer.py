@@ -1,4 +1,4 @@
-"""A LAS or LAZ file's copy with new labels. All else is copied, and offsets follow what moves."""
+"""A LAS or LAZ file's copy with new labels and fields. All else is copied, and offsets follow what moves."""
 
 import struct
 from collections.abc import Callable
@@ -13,9 +13,9 @@ from preprocess.arrays import Array
 from preprocess.errors import InputError
 from preprocess.formats import las_layout
 from preprocess.formats.las_dimensions import Dimension, Dimensions
-from preprocess.formats.las_label import LabelPlace, label_place
+from preprocess.formats.las_label import PointChange, point_change
 from preprocess.formats.las_layout import EXTRA_BYTES, VLR, Layout, Record, point_blocks, read_layout
-from preprocess.formats.point_file import BLOCK
+from preprocess.formats.point_file import BLOCK, Added
 
 _COPIED_AT_ONCE = 2**24  # bytes
 _INDEX_FIELDS, _INDEX_START = slice(16, 32), 24  # in LASzip's record: the EVLRs that `lasindex -append` adds
@@ -26,20 +26,22 @@ _LAYERED_WAVEFORMS = (9, 10)  # point formats
 _CHILD_PAGE = -1  # as an entry's points
 
 
-def save_las(layout: Layout, dimensions: Dimensions, former: Dimension, labels: Array, draft: Path) -> None:
+def save_las(
+    layout: Layout, dimensions: Dimensions, former: Dimension, labels: Array, added: Added, draft: Path
+) -> None:
     if read_layout(layout.path) != layout:
         raise InputError(f"{layout.path} changed after it was read. Label it again.")
-    place = label_place(layout, dimensions, former, labels)
-    laszip = _laszip_settings(layout, place.growth)
+    change = point_change(layout, dimensions, former, labels, added)
+    laszip = _laszip_settings(layout, change.growth)
     edits: dict[tuple[int, int], bytes | None] = {(layout.points.start, layout.points.stop): None}
     if layout.laszip and laszip:
         edits[_span(layout.laszip)] = layout.laszip.holding(laszip)
-    adds_record = place.descriptors is not None and place.record is None
-    if place.descriptors and place.record:
-        edits[_span(place.record)] = place.record.holding(place.descriptors)
-    elif place.descriptors:
-        head = VLR.pack(b"", *EXTRA_BYTES, len(place.descriptors), b"Extra Bytes Record")
-        edits[layout.vlrs_stop, layout.vlrs_stop] = head + place.descriptors
+    for record, descriptors in change.descriptors.items():
+        if record:
+            edits[_span(record)] = record.holding(descriptors)
+        else:
+            head = VLR.pack(b"", *EXTRA_BYTES, len(descriptors), b"Extra Bytes Record")
+            edits[layout.vlrs_stop, layout.vlrs_stop] = head + descriptors
     size, shifts = layout.path.stat().st_size, {0: 0}
 
     def moved(position: int) -> int:
@@ -49,14 +51,14 @@ def save_las(layout: Layout, dimensions: Dimensions, former: Dimension, labels: 
         for start, stop in sorted(edits):
             _copy(source, file, start)
             if (content := edits[start, stop]) is None:
-                _write_points(file, layout, laszip, place, labels)
+                _write_points(file, layout, laszip, change)
             else:
                 file.write(content)
             shifts[stop] = file.seek(0, SEEK_END) - source.seek(stop)
         _copy(source, file, size)
         _put(file, las_layout.POINTS_START, "<I", moved(layout.points.start))
-        _put(file, las_layout.VLR_COUNT, "<I", layout.vlr_count + adds_record)
-        _put(file, las_layout.POINT_SIZE, "<H", layout.point_size + place.growth)
+        _put(file, las_layout.VLR_COUNT, "<I", layout.vlr_count + (None in change.descriptors))
+        _put(file, las_layout.POINT_SIZE, "<H", layout.point_size + change.growth)
         for pointer in _pointers(layout):
             source.seek(pointer)
             if (target := int.from_bytes(source.read(8), "little")) <= size:
@@ -64,7 +66,7 @@ def save_las(layout: Layout, dimensions: Dimensions, former: Dimension, labels: 
         if laszip and layout.of_kind(las_layout.COPC_HIERARCHY):
             _mend_hierarchy(file, layout, laszip, moved)
     if laszip and layout.point_format in _LAYERED_WAVEFORMS:
-        _check_read_back(layout, place, labels, draft)
+        _check_read_back(layout, change, draft)
 
 
 def _laszip_settings(layout: Layout, growth: int) -> bytes | None:
@@ -89,14 +91,12 @@ def _laszip_settings(layout: Layout, growth: int) -> bytes | None:
     return bytes(settings)
 
 
-def _write_points(
-    file: BinaryIO, layout: Layout, laszip: bytes | None, place: LabelPlace, labels: Array
-) -> None:
+def _write_points(file: BinaryIO, layout: Layout, laszip: bytes | None, change: PointChange) -> None:
     import lazrs
 
     if laszip is None:
         for rows, records in point_blocks(layout):
-            file.write(place.labelled(records, labels[rows]).data)
+            file.write(change.applied(records, rows).data)
         return
     settings = lazrs.LazVlr(laszip)
     is_one_chunk = layout.count <= settings.chunk_size() and not settings.uses_variable_size_chunks()
@@ -105,20 +105,20 @@ def _write_points(
         # COPC's chunks are the nodes of its octree.
         batches = _batches([points for points, _ in layout.chunks if points])
         for batch, (rows, records) in zip(batches, point_blocks(layout, [*map(sum, batches)]), strict=True):
-            chunks = np.split(place.labelled(records, labels[rows]), np.cumsum(batch)[:-1])
+            chunks = np.split(change.applied(records, rows), np.cumsum(batch)[:-1])
             compressor.compress_chunks([chunk.ravel() for chunk in chunks])
     else:
         for rows, records in point_blocks(layout):
-            compressor.compress_many(place.labelled(records, labels[rows]).ravel())
+            compressor.compress_many(change.applied(records, rows).ravel())
     compressor.done()
 
 
-def _check_read_back(layout: Layout, place: LabelPlace, labels: Array, draft: Path) -> None:
+def _check_read_back(layout: Layout, change: PointChange, draft: Path) -> None:
     """lazrs 0.8 garbles the wave packets of points whose scanner channel changes."""
     for (rows, before), (_, after) in zip(
         point_blocks(layout), point_blocks(read_layout(draft)), strict=True
     ):
-        if not np.array_equal(place.labelled(before, labels[rows]), after):
+        if not np.array_equal(change.applied(before, rows), after):
             raise InputError(
                 f"{layout.path} has waveforms of several scanner channels, which lazrs cannot compress "
                 "without loss. Decompress it to .las, and label that."

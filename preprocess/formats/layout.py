@@ -13,6 +13,7 @@ KITTI_LABELS, NUSCENES_LABELS = ".label", "_lidarseg.bin"
 LABEL_ENDINGS = (KITTI_LABELS, NUSCENES_LABELS, ".labels", ".labels.txt", ".labels.npy")
 CLASS_LIST = "classes.txt"
 PROJECTION = ".prj"  # a CRS as WKT, beside the cloud
+CONFIDENCE_ENDING = ".confidence.npz"  # follows the name of an output that has no room for fields
 PREDICTED = ".feast-mamba-labels.json"  # lists what predict wrote in a folder
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),

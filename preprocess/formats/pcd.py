@@ -3,7 +3,7 @@
 import re
 import struct
 from codecs import BOM_UTF8
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
@@ -14,16 +14,28 @@ import numpy as np
 from preprocess.arrays import Array
 from preprocess.capture import COLOUR
 from preprocess.formats.columns import SKIPPED, label_column
+from preprocess.formats.confidence import note_lines, noted_columns
 from preprocess.formats.coordinates import split_columns
-from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, copy_of, damaged
-from preprocess.formats.records import NEW_LABEL, columns_of, holds, spliced
-from preprocess.formats.text_numbers import as_declared, first_rows, read_numbers
-from preprocess.formats.text_rows import LINE, Dialect, appending, labelled_text, replacing
+from preprocess.formats.point_file import LABEL, Added, PointFile, Room, blocks, check_count, copy_of, damaged
+from preprocess.formats.records import NEW_LABEL, column_splices, columns_of, holds, spliced
+from preprocess.formats.text_numbers import as_declared, first_rows, read_numbers, with_decimal_mark
+from preprocess.formats.text_rows import (
+    LINE,
+    Dialect,
+    added_cells,
+    appending,
+    dropping,
+    labelled_text,
+    line_end,
+    replacing,
+    rewriting,
+)
 
 _TEXT, _BINARY, _COMPRESSED = "ascii", "binary", "binary_compressed"
 _SIZES = struct.Struct("<II")  # of compressed data, and of what it holds
 _PACKED_COLOUR = ("rgb", "rgba")
-_NEW_FIELD = {b"FIELDS": LABEL.encode(), b"SIZE": b"4", b"TYPE": b"U", b"COUNT": b"1"}
+_KEYS, _COMMENT = (b"FIELDS", b"SIZE", b"TYPE", b"COUNT"), "#"
+_NEW_LABEL, _ADDED = (LABEL.encode(), b"4", b"U", b"1"), (b"4", b"F", b"1")  # a word for each key
 
 
 @dataclass(frozen=True)
@@ -62,17 +74,21 @@ def read_pcd(path: Path) -> PointFile:
     column = label_column(
         ["" if one.shape else name for name, one in zip(header.names, header.types, strict=True)], path
     )
+    ours = noted_columns(header.names, LINE.findall(header.text), _COMMENT)
 
-    def save(labels: Array, draft: Path) -> None:
+    def save(labels: Array, added: Added, draft: Path) -> None:
+        dropped = ours if added else {}
         fits = column is not None and holds(header.types[column], labels.max())
         values = labels.astype(header.types[column] if column is not None and fits else NEW_LABEL)
         with draft.open("wb") as file:
-            file.write(header.text if fits else _labelled_header(header, column))
-            file.writelines(_labelled_data(content, header, records, column, values))
+            file.write(_labelled_header(header, column, fits, dropped, list(added)))
+            file.writelines(_labelled_data(content, header, records, column, dropped, values, added))
             file.write(memoryview(content)[stop:])
 
-    stated = replace(stated, sensor=header.sensor)
-    return PointFile(path, xyz, fields, path.name, save if header.points else copy_of(path), stated)
+    stated, room = replace(stated, sensor=header.sensor), Room.among(header.names, ours)
+    return PointFile(
+        path, xyz, fields, path.name, save if header.points else copy_of(path), stated, room=room
+    )
 
 
 def _parse_header(content: bytes) -> _Header:
@@ -157,33 +173,45 @@ def _unpacked(records: Array, names: list[str]) -> list[tuple[str, Array]]:
     return columns
 
 
-def _labelled_header(header: _Header, column: int | None) -> bytes:
-    """With a new field, or this one widened."""
+def _labelled_header(
+    header: _Header, column: int | None, fits: bool, dropped: Mapping[int, int], added: Sequence[str]
+) -> bytes:
+    """The labels' field is made or widened unless they fit. `dropped` has each field's comment line."""
     lines = LINE.findall(header.text)
+    new = [*[_NEW_LABEL] * (column is None), *((name.encode(), *_ADDED) for name in added)]
     for number, line in enumerate(lines):
-        key = b"".join(line.removeprefix(BOM_UTF8).split()[:1]).upper()
-        if key in _NEW_FIELD and column is None:
-            lines[number] = appending(Dialect(), len(header.names) + 1)(line, _NEW_FIELD[key])
-        elif key in (b"SIZE", b"TYPE") and column is not None:
-            lines[number] = replacing(Dialect(), column + 1)(line, _NEW_FIELD[key])
-    return b"".join(lines)
+        if (key := b"".join(line.removeprefix(BOM_UTF8).split()[:1]).upper()) not in _KEYS:
+            continue
+        if key in (b"SIZE", b"TYPE") and column is not None and not fits:
+            line = replacing(Dialect(), column + 1)(line, _NEW_LABEL[_KEYS.index(key)])
+        if words := [field[_KEYS.index(key)] for field in new]:
+            line = appending(Dialect(), len(header.names) + 1)(line, b" ".join(words))
+        lines[number] = dropping(Dialect(), [one + 1 for one in dropped])(line)
+    *above, last = (line for number, line in enumerate(lines) if number not in dropped.values())
+    return b"".join([*above, *note_lines(added, _COMMENT, line_end(lines[0])), last])
 
 
 def _labelled_data(
-    content: bytes, header: _Header, records: Array, column: int | None, labels: Array
+    content: bytes,
+    header: _Header,
+    records: Array,
+    column: int | None,
+    dropped: Collection[int],
+    labels: Array,
+    added: Added,
 ) -> Iterable[bytes]:
-    first, last = (len(header.names),) * 2 if column is None else (column, column + 1)
     if header.encoding == _TEXT:
-        relabel = (appending if column is None else replacing)(Dialect(), header.cells[first])
-        return labelled_text(content, range(len(header.text), len(content)), labels, relabel)
+        span, cells = range(len(header.text), len(content)), header.cells
+        label = None if column is None else cells[column]
+        rewrite = rewriting(Dialect(), cells[-1], label, [cells[one] for one in dropped])
+        more = added_cells(added, with_decimal_mark(b"", content, span))
+        return labelled_text(content, span, labels, more, rewrite)
     if header.encoding == _BINARY:
-        rows, start, stop = (
-            records.view(np.uint8).reshape(len(records), -1),
-            header.places[first],
-            header.places[last],
-        )
-        return (spliced(rows[block], start, stop, labels[block]).tobytes() for block in blocks(len(rows)))
-    fields = [records[name] for name in header.dtype.names or ()]
-    data = b"".join(field.tobytes() for field in (*fields[:first], labels, *fields[last:]))
+        rows = records.view(np.uint8).reshape(len(records), -1)
+        splices = column_splices(header.places, column, dropped, labels, list(added.values()))
+        return (spliced(rows[block], splices, block).tobytes() for block in blocks(len(rows)))
+    kept = (number for number in range(len(header.names)) if number not in dropped)
+    fields = [labels if number == column else records[f"f{number}"] for number in kept]
+    data = b"".join(field.tobytes() for field in (*fields, *[labels] * (column is None), *added.values()))
     packed = lzf.compress(data, len(data) * 17 // 16 + 64)  # room for data that grows instead
     return [_SIZES.pack(len(packed), len(data)), packed]

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -11,13 +11,23 @@ import numpy as np
 
 from preprocess.arrays import Array
 from preprocess.formats.columns import label_column
+from preprocess.formats.confidence import note_lines, noted_columns
 from preprocess.formats.coordinates import split_columns
 from preprocess.formats.ply_header import Element, Header, parse_header
-from preprocess.formats.point_file import LABEL, PointFile, blocks, check_count, copy_of, damaged
-from preprocess.formats.records import NEW_LABEL, holds, spliced
-from preprocess.formats.text_numbers import as_declared, read_numbers
-from preprocess.formats.text_rows import Dialect, appending, labelled_text, line_end, line_number, replacing
+from preprocess.formats.point_file import LABEL, Added, PointFile, Room, blocks, check_count, copy_of, damaged
+from preprocess.formats.records import NEW_LABEL, column_splices, holds, spliced
+from preprocess.formats.text_numbers import as_declared, read_numbers, with_decimal_mark
+from preprocess.formats.text_rows import (
+    Dialect,
+    Rewrite,
+    added_cells,
+    labelled_text,
+    line_end,
+    line_number,
+    rewriting,
+)
 
+_COMMENT = "comment"
 _ROW = re.compile(rb"(?<=[\r\n])[ \t]*+[^\s#][^\r\n]*+")
 
 
@@ -34,13 +44,20 @@ def read_ply(path: Path) -> PointFile:
     names = [vertices.properties[number].name for number in scalars]
     xyz, fields, stated = split_columns(list(zip(names, values, strict=True)), path)
     column = None if (found := label_column(names, path)) is None else scalars[found]
+    all_names = [one.name for one in vertices.properties]
+    ours = noted_columns(all_names, header.lines, _COMMENT)
 
-    def save(labels: Array, draft: Path) -> None:
-        lines, dtype = _labelled_header(header, column, labels.max())
+    def save(labels: Array, added: Added, draft: Path) -> None:
+        dropped = ours if added else {}
+        lines, dtype = _labelled_header(header, column, labels.max(), dropped, list(added))
         if is_text:
-            rows = labelled_text(content, span, labels, _relabelling(vertices, column))
+            cells = added_cells(added, with_decimal_mark(b"", content, span))
+            rows = labelled_text(content, span, labels, cells, _rewriting(vertices, column, dropped))
         else:
-            rows = _labelled_binary(content, span.start, vertices, column, labels.astype(dtype))
+            more = [one.astype(header.byte_order + "f4", copy=False) for one in added.values()]
+            rows = _labelled_binary(
+                content, span.start, vertices, column, dropped, labels.astype(dtype), more
+            )
         with draft.open("wb") as file:
             for parts in (
                 lines,
@@ -50,7 +67,10 @@ def read_ply(path: Path) -> PointFile:
             ):
                 file.writelines(parts)
 
-    return PointFile(path, xyz, fields, path.name, save if vertices.count else copy_of(path), stated)
+    room = Room.among(all_names, ours)
+    return PointFile(
+        path, xyz, fields, path.name, save if vertices.count else copy_of(path), stated, room=room
+    )
 
 
 def _read_text(content: bytes, header: Header, path: Path) -> tuple[range, list[Array]]:
@@ -105,15 +125,15 @@ def _text_places(cells: list[bytes], element: Element) -> list[int]:
     return places
 
 
-def _relabelling(vertices: Element, column: int | None) -> Callable[[bytes, bytes], bytes]:
+def _rewriting(vertices: Element, column: int | None, dropped: Collection[int]) -> Rewrite:
     @cache
-    def at(place: int) -> Callable[[bytes, bytes], bytes]:
-        return appending(Dialect(), place) if column is None else replacing(Dialect(), place)
+    def at(*places: int) -> Rewrite:
+        label = None if column is None else places[column]
+        return rewriting(Dialect(), places[-1], label, [places[one] for one in dropped])
 
-    number = len(vertices.properties) if column is None else column
     if not vertices.has_lists:
-        return at(number)
-    return lambda line, label: at(_text_places(line.split(), vertices)[number])(line, label)
+        return at(*range(len(vertices.properties) + 1))
+    return lambda line, label, cells: at(*_text_places(line.split(), vertices))(line, label, cells)
 
 
 def _read_binary(content: bytes, header: Header, path: Path) -> tuple[range, list[Array]]:
@@ -165,28 +185,43 @@ def _binary_places(content: bytes, start: int, element: Element) -> Iterator[lis
 
 
 def _labelled_binary(
-    content: bytes, start: int, vertices: Element, column: int | None, labels: Array
+    content: bytes,
+    start: int,
+    vertices: Element,
+    column: int | None,
+    dropped: Collection[int],
+    labels: Array,
+    added: Sequence[Array],
 ) -> Iterator[bytes]:
-    first, last = (len(vertices.properties),) * 2 if column is None else (column, column + 1)
     if vertices.has_lists:
+        kept = [number for number in range(len(vertices.properties)) if number not in dropped]
         for row, places in enumerate(_binary_places(content, start, vertices)):
-            label = labels[row : row + 1].tobytes()
-            yield content[places[0] : places[first]] + label + content[places[last] : places[-1]]
+            label, *more = (values[row : row + 1].tobytes() for values in (labels, *added))
+            parts = [label if one == column else content[places[one] : places[one + 1]] for one in kept]
+            yield b"".join([*parts, label * (column is None), *more])
         return
     places = next(_binary_places(content, 0, vertices))
     records = np.frombuffer(content, np.uint8, len(labels) * places[-1], start).reshape(len(labels), -1)
+    splices = column_splices(places, column, dropped, labels, added)
     for rows in blocks(len(labels)):
-        yield spliced(records[rows], places[first], places[last], labels[rows]).tobytes()
+        yield spliced(records[rows], splices, rows).tobytes()
 
 
-def _labelled_header(header: Header, column: int | None, largest: int) -> tuple[list[bytes], np.dtype]:
-    """Its lines, and the labels' type."""
+def _labelled_header(
+    header: Header, column: int | None, largest: int, dropped: Mapping[int, int], added: Sequence[str]
+) -> tuple[list[bytes], np.dtype]:
+    """Its lines, and the labels' type. `dropped` has properties, each with its comment's line."""
     lines, properties = header.lines.copy(), header.vertices.properties
-    if column is None:
-        lines.insert(properties[-1].line + 1, b"property uint " + LABEL.encode() + line_end(lines[0]))
-    elif holds(properties[column].dtype, largest):
-        return lines, properties[column].dtype
-    else:
+    dtype, end = np.dtype(header.byte_order + NEW_LABEL.str[1:]), line_end(lines[0])
+    if column is not None and holds(properties[column].dtype, largest):
+        dtype = properties[column].dtype
+    elif column is not None:
         number = properties[column].line
         lines[number] = re.sub(rb"(property\s+)\S+", rb"\1uint", lines[number], count=1)
-    return lines, np.dtype(header.byte_order + NEW_LABEL.str[1:])
+    for one, comment in dropped.items():
+        lines[properties[one].line] = lines[comment] = b""
+    new = [*[f"uint {LABEL}"] * (column is None), *(f"float {name}" for name in added)]
+    lines[properties[-1].line] += b"".join(f"property {one}".encode() + end for one in new)
+    first = next(number for number, line in enumerate(lines) if line.split()[:1] == [b"element"])
+    lines[first:first] = note_lines(added, _COMMENT, end)
+    return lines, dtype

@@ -1,14 +1,14 @@
 """What every format is read into."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from preprocess.arrays import Array, Bool
+from preprocess.arrays import Array, Bool, Float32
 from preprocess.capture import LARGEST_ID
 from preprocess.errors import InputError
 from preprocess.files import whole_file
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 LABEL = "label"
 POINT_LIMIT = 500_000_000
 BLOCK = 2**20  # points handled at once, so that no temporary grows with the cloud
+Added = Mapping[str, Float32]  # new fields by name, each [N] from 0 to 1
+Save = Callable[[Array, Added, Path], None]  # takes checked uint16 labels, and fields if the file has room
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,20 @@ class Stated:
 
 
 @dataclass(frozen=True)
+class Room:
+    """A file that names its fields can take more. Any that are added replace all that were added before."""
+
+    theirs: Sequence[str]
+    ours: Sequence[str]
+    is_certain: bool = True  # False where ours are known only by their look
+
+    @classmethod
+    def among(cls, names: Sequence[str], ours: Collection[int], *, is_certain: bool = True) -> "Room":
+        theirs = [name for column, name in enumerate(names) if column not in ours]
+        return cls(theirs, [names[column] for column in ours], is_certain)
+
+
+@dataclass(frozen=True)
 class PointFile:
     """Values are as stored, in the file's point order, and may be read-only views. No-data is NaN."""
 
@@ -40,11 +56,12 @@ class PointFile:
     xyz: Array  # [N, 3] float32 or float64; N may be 0
     fields: Mapping[str, Array]  # each [N]; looking up a rarely used one may read the file again
     labelled_name: str  # for the file that `write` makes
-    save: Callable[[Array, Path], None] = field(repr=False)  # takes checked uint16 labels
+    save: Save = field(repr=False)
     stated: Stated = Stated()
     withheld: Bool | None = None  # [N] points that the format counts as deleted
     asprs_classes: Array | None = None  # [N] LAS's own classification, whichever field holds the labels
     guessed_names: bool = False  # the file names no column, so a `label` among the fields may be none
+    room: Room | None = None  # None where a wider file would be misread, or only labels are written
 
     def write(self, labels: Array, destination: Path) -> None:
         """A copy of the file with these ids [N] as its labels; or, for some formats, a label file."""
@@ -55,7 +72,7 @@ class PointFile:
         ids = as_ids(labels, f"The labelling of {self.path}")
         try:
             with whole_file(destination) as draft:
-                self.save(ids, draft)
+                self.save(ids, {}, draft)
         except OSError as error:
             raise InputError(
                 f"{destination} cannot be written ({error.strerror}). Choose another place."
@@ -79,10 +96,10 @@ def as_ids(values: Array, source: object) -> Array:
     return values.astype(np.uint16, copy=False)
 
 
-def copy_of(path: Path) -> Callable[[Array, Path], None]:
+def copy_of(path: Path) -> Save:
     """The `save` of a file without points."""
 
-    def save(_: Array, draft: Path) -> None:
+    def save(_labels: Array, _added: Added, draft: Path) -> None:
         shutil.copyfile(path, draft)
 
     return save

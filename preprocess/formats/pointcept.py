@@ -9,7 +9,7 @@ from preprocess.capture import COLOUR, NORMAL
 from preprocess.errors import InputError
 from preprocess.formats.columns import INTENSITY
 from preprocess.formats.npy import open_array
-from preprocess.formats.point_file import LABEL, PointFile, check_count
+from preprocess.formats.point_file import LABEL, Added, PointFile, check_count
 from preprocess.formats.records import holds
 
 COORDINATES, COLOURS, LABELS = "coord.npy", "color.npy", ("segment.npy", "segment20.npy")
@@ -35,7 +35,7 @@ def read_pointcept(path: Path) -> PointFile:
                 )
             fields |= zip(names, table.T, strict=True)
 
-    def save(labels: Array, draft: Path) -> None:
+    def save(labels: Array, _: Added, draft: Path) -> None:
         dtype = fields[LABEL].dtype if LABEL in fields else np.dtype(np.int16)
         with draft.open("wb") as file:
             np.save(file, labels.astype(dtype if holds(dtype, labels.max(initial=0)) else np.int32))

@@ -10,7 +10,7 @@ from preprocess.errors import InputError
 from preprocess.formats.columns import INTENSITY, NAME_THEM, XYZ
 from preprocess.formats.coordinates import split_table
 from preprocess.formats.layout import KITTI_LABELS, NUSCENES_LABELS, cloud_stem
-from preprocess.formats.point_file import PointFile, are_ids, check_count, damaged
+from preprocess.formats.point_file import Added, PointFile, are_ids, check_count, damaged
 from preprocess.formats.unnamed import given_names
 
 _KITTI, _NUSCENES = 4, 5
@@ -29,7 +29,7 @@ def read_bin(path: Path, columns: Sequence[str] | None) -> PointFile:
     xyz, fields, stated = split_table(table, names, path)
     ending, stored = (NUSCENES_LABELS, "u1") if tuple(fields) == _NAMES[3:] else (KITTI_LABELS, "<u4")
 
-    def save(labels: Array, draft: Path) -> None:
+    def save(labels: Array, _: Added, draft: Path) -> None:
         if labels.max() > np.iinfo(stored).max:
             raise InputError(f"nuScenes label files hold ids up to 255. Convert {path} to another format.")
         labels.astype(stored).tofile(draft)

@@ -3,7 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,9 @@ import numpy as np
 from preprocess.arrays import Array
 from preprocess.errors import InputError, NotACloudError
 from preprocess.formats.columns import KNOWN, NAME_THEM, canonical_names, label_column, plain_name
+from preprocess.formats.confidence import CONFIDENCE, PROBABILITY
 from preprocess.formats.coordinates import coordinate_columns, split_columns
-from preprocess.formats.point_file import LABEL, PointFile, check_count, copy_of
+from preprocess.formats.point_file import LABEL, Added, PointFile, Room, check_count, copy_of
 from preprocess.formats.text_header import (
     COUNT,
     Header,
@@ -25,19 +26,21 @@ from preprocess.formats.text_header import (
 )
 from preprocess.formats.text_numbers import NumberReader, first_rows, is_number, is_word, with_decimal_mark
 from preprocess.formats.text_rows import (
+    ADDED_CELL,
     LINE,
     Dialect,
-    appending,
+    added_cells,
     is_row,
     labelled_text,
     line_number,
-    replacing,
+    rewriting,
 )
 from preprocess.formats.text_source import read_source
 from preprocess.formats.unnamed import given_names, guess_names, unclear
 
 _COUNT_LINE = re.compile(rb"[\r\n][ \t]*+(\d{1,18}+)[ \t]*+(?=[\r\n]|\Z)")
 _MAYBE_THOUSANDS = re.compile(rb"[-+]?[1-9]\d{0,2},\d{3}")
+_OUR_CONFIDENCE = re.compile(rf"{CONFIDENCE}(_\d+)?")
 
 
 def read_text(path: Path, columns: Sequence[str] | None) -> PointFile:
@@ -74,32 +77,50 @@ def read_text(path: Path, columns: Sequence[str] | None) -> PointFile:
     named = zip(names or guess_names(table, path), table.T, strict=True)
     xyz, fields, stated = split_columns([one for at, one in enumerate(named) if at not in reader.words], path)
 
-    def save(labels: Array, draft: Path) -> None:
-        if column is None:
-            relabel = appending(dialect, reader.width, gap_in(rows[0], dialect.delimiter))
-        else:
-            relabel = replacing(dialect, column)
-        parts: Iterator[bytes] = chain(
-            [content[: span.start]], labelled_text(content, span, labels, relabel, is_point)
+    room, ours = None, []
+    if header and header.names_coordinates:  # or else a wider file would no longer fit the user's names
+        ours = _added_before(header.names, column, sample)
+        room = Room.among(header.names, ours, is_certain=False)
+
+    def save(labels: Array, added: Added, draft: Path) -> None:
+        gap, dropped = gap_in(rows[0], dialect.delimiter), ours if added else []
+        cells, rewrite = (
+            added_cells(added, dialect, gap),
+            rewriting(dialect, reader.width, column, dropped, gap),
         )
-        if header and column is None:
-            parts = (_with_label_named(part, header) for part in parts)
+        parts: Iterator[bytes] = chain(
+            [content[: span.start]], labelled_text(content, span, labels, cells, rewrite, is_point)
+        )
+        if header and (more := [*[LABEL] * (column is None), *added]):
+            line = header.with_names([header.names[one] for one in dropped], more)
+            parts = (_with_heading(part, header, line) for part in parts)
         with draft.open("wb") as file:
             file.writelines(map(source.restored, parts))
 
-    return PointFile(path, xyz, fields, path.name, save, stated, guessed_names=not names)
+    return PointFile(path, xyz, fields, path.name, save, stated, guessed_names=not names, room=room)
+
+
+def _added_before(names: list[str], label: int | None, sample: list[list[bytes]]) -> list[int]:
+    """A table has no place for a note. Our columns follow the labels, and have our names and digits."""
+    later = range(len(names) if label is None else label + 1, len(names))
+    alike = [at for at in later if all(ADDED_CELL.fullmatch(row[at]) for row in sample)]
+    firsts = [at for at in alike if _OUR_CONFIDENCE.fullmatch(names[at])]
+    if not firsts:
+        return []
+    rest = range(firsts[-1] + 1, len(names))
+    return [firsts[-1], *takewhile(lambda at: at in alike and names[at].startswith(PROBABILITY), rest)]
 
 
 def _bare(line: bytes) -> bytes:
     return line.removeprefix(BOM_UTF8).strip()
 
 
-def _with_label_named(text: bytes, header: Header) -> bytes:
-    heading, longer = _bare(header.line[0]), _bare(header.with_name(LABEL.encode()))
+def _with_heading(text: bytes, header: Header, line: bytes) -> bytes:
+    heading, new = _bare(header.line[0]), _bare(line)
     if heading not in text:
         return text
     lines = text.splitlines(keepends=True)
-    return b"".join(line.replace(heading, longer) if _bare(line) == heading else line for line in lines)
+    return b"".join(one.replace(heading, new) if _bare(one) == heading else one for one in lines)
 
 
 def _without_points(path: Path, top: Top) -> PointFile:
@@ -112,7 +133,9 @@ def _without_points(path: Path, top: Top) -> PointFile:
     xyz, fields, stated = split_columns(
         [(name, np.empty(0)) for name in (header.names if header else "xyz")], path
     )
-    return PointFile(path, xyz, fields, path.name, copy_of(path), stated)
+    return PointFile(
+        path, xyz, fields, path.name, copy_of(path), stated, room=header and Room(header.names, ())
+    )
 
 
 def _stated_names(

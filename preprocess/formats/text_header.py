@@ -1,6 +1,7 @@
 """The top of a text table: where its rows start, what parts their cells, and which line names them."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -30,13 +31,16 @@ class Header:
     def names_coordinates(self) -> bool:
         return coordinate_columns(self.names) is not None
 
-    def with_name(self, name: bytes) -> bytes:
-        """The line, with one more name."""
+    def with_names(self, dropped: Iterable[str], added: Iterable[str]) -> bytes:
+        """The line, without some names and with more at its end. Its first name must stay."""
         line = self.line[0]
         names = line.rstrip(b" \t\r\n" + self.delimiter)
-        if names.endswith(b'"'):
-            name = b'"%b"' % name
-        return names + gap_in(names, self.delimiter) + name + line[len(names) :]
+        trail, gap, quote = line[len(names) :], gap_in(names, self.delimiter), b'"' * names.endswith(b'"')
+        parting = re.escape(self.delimiter) or rb"[ \t]"
+        for name in dropped:
+            cell = rb"""%b\s*["']?%b["']?(?= *%b|\Z)""" % (parting, re.escape(name.encode()), parting)
+            names = re.sub(rb"(.*)" + cell, rb"\1", names, count=1).rstrip(b" \t")
+        return names + b"".join(gap + quote + name.encode() + quote for name in added) + trail
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """Lines and cells of text, as tables, PLY and PCD have them. Labelling leaves every other byte alone."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
+
+import numpy as np
 
 from preprocess.arrays import Array
-from preprocess.formats.point_file import blocks
+from preprocess.formats.point_file import Added, blocks
 
 LINE = re.compile(rb"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]+")
 FOLDED = b"\x1e\x1f"  # stand for a line feed and a return within a quoted cell
@@ -17,6 +20,9 @@ _NO_ROW = re.compile(COMMENT.pattern + b"|" + BLANK.pattern)
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _QUOTED, _PADDING = rb'"(?:[^"]|"")*+"', b' \t"\r\n'
 _AT_ONCE = 2**18  # bytes
+_DECIMALS, _FORMATTED_AT_ONCE = 5, 2**14  # of an added cell; rows
+ADDED_CELL = re.compile(rb"0[.,]\d{%d}|1[.,]0{%d}" % (_DECIMALS, _DECIMALS))
+Rewrite = Callable[[bytes, bytes, bytes], bytes]  # a row, given its label and its added cells
 
 
 @dataclass(frozen=True)
@@ -77,14 +83,62 @@ def labelled_text(
     content: bytes,
     span: range,
     labels: Array,
-    relabel: Callable[[bytes, bytes], bytes],
+    cells: Iterator[bytes],
+    rewrite: Rewrite,
     is_point: Callable[[bytes], bool] = is_row,
 ) -> Iterator[bytes]:
-    """This span of the text, with `relabel(line, id)` for each point's line."""
+    """This span of the text, with each point's line rewritten."""
     ids = (b"%d" % label for rows in blocks(len(labels)) for label in labels[rows].tolist())
     for _, block in text_blocks(content, span):
         lines = block.splitlines(keepends=True)
-        yield b"".join([relabel(line, next(ids)) if is_point(line) else line for line in lines])
+        yield b"".join([rewrite(line, next(ids), next(cells)) if is_point(line) else line for line in lines])
+
+
+def added_cells(added: Added, dialect: Dialect, gap: bytes = b" ") -> Iterator[bytes]:
+    """Each row's, with a gap before each cell. They are of one width, so NumPy can write their digits."""
+    if not added:
+        yield from repeat(b"")
+    mark = b"," if dialect.decimal_comma else b"."
+    quote = b'"' * (mark == dialect.delimiter)
+    blank = np.frombuffer(gap + quote + b"0" + mark + b"0" * _DECIMALS + quote, np.uint8)
+    digits = np.flatnonzero(blank == ord("0"))
+    for start in range(0, max(map(len, added.values())), _FORMATTED_AT_ONCE):
+        values = np.column_stack([one[start : start + _FORMATTED_AT_ONCE] for one in added.values()])
+        units = np.rint(np.nan_to_num(values) * 10**_DECIMALS).astype(np.int32)
+        text = np.tile(blank, (*units.shape, 1))
+        for power, place in enumerate(digits[::-1]):
+            text[..., place] = ord("0") + units // 10**power % 10
+        yield from text.reshape(len(text), -1).view(f"S{text[0].size}")[:, 0].tolist()
+
+
+def rewriting(
+    dialect: Dialect, width: int, column: int | None, dropped: Collection[int] = (), gap: bytes = b" "
+) -> Rewrite:
+    """For rows of this many cells. Labels without a `column` get a new one, before the added cells."""
+    replace = None if column is None else replacing(dialect, column)
+    append, drop = appending(dialect, width, b""), dropping(dialect, dropped)
+
+    def rewrite(line: bytes, label: bytes, cells: bytes) -> bytes:
+        line = replace(line, label) if replace else line
+        if more := cells if replace else gap + label + cells:
+            line = append(line, more)
+        return drop(line) if dropped else line
+
+    return rewrite
+
+
+def dropping(dialect: Dialect, columns: Collection[int]) -> Callable[[bytes], bytes]:
+    """Removes these cells from a row. Its last cell must stay."""
+    firsts = sorted(column for column in columns if column - 1 not in columns)
+    stops = sorted(column + 1 for column in columns if column + 1 not in columns)
+    runs = [(dialect.up_to(first), dialect.up_to(stop)) for first, stop in zip(firsts, stops, strict=True)]
+
+    def drop(line: bytes) -> bytes:
+        for first, stop in reversed(runs):
+            line = line[: _cell_span(first, line)[0]] + line[_cell_span(stop, line)[0] :]
+        return line
+
+    return drop
 
 
 def replacing(dialect: Dialect, column: int) -> Callable[[bytes, bytes], bytes]:

@@ -10,7 +10,7 @@ import numpy as np
 from preprocess.arrays import Array, Bool, Float64, Int32
 from preprocess.capture import NORMAL
 from preprocess.formats.columns import canonical_names
-from preprocess.formats.point_file import LABEL, PointFile
+from preprocess.formats.point_file import LABEL, Added, PointFile
 from preprocess.intake.coordinates import in_metres, turn_up
 from preprocess.intake.options import Options
 
@@ -96,7 +96,7 @@ def array_file(xyz: Array, fields: Mapping[str, Array], name: str) -> PointFile:
     )
 
 
-def _unsaved(labels: Array, draft: Path) -> None:
+def _unsaved(labels: Array, added: Added, draft: Path) -> None:
     raise TypeError("arrays have no file to write labels into")
 
 
