@@ -24,7 +24,7 @@ _EXPORTS = {
     "feast.data.transforms": "Transform",
     "feast.models.base": "Model Blueprint Prediction",
     "feast.models.weights": "load_model",
-    "feast.predict.labeller": "Labeller",
+    "feast.predict.labeller": "Labeller Labelling",
     "feast.predict.scoring": "evaluate",
     "feast.training.losses": "Loss ScoredPoints",
     "preprocess.cache.entry": "ArraySpec NewEntry",

@@ -88,10 +88,18 @@ def _evaluate(arguments: Namespace) -> None:
 
 
 def _predict(arguments: Namespace) -> None:
-    from feast.cli.predict import Request, predict
+    from feast.cli.predict import predict
+    from feast.predict.request import Request
 
     cameras = [] if arguments.no_camera else arguments.camera
-    request = Request(_options(arguments), arguments.format == "npy", cameras, arguments.category)
+    request = Request(
+        _options(arguments),
+        arguments.format == "npy",
+        cameras,
+        arguments.category,
+        not arguments.no_confidence,
+        arguments.probabilities,
+    )
     predict(arguments.run, arguments.inputs, arguments.out, request, arguments.device, arguments.trust_code)
 
 
@@ -198,7 +206,12 @@ def _parser() -> ArgumentParser:
         "inputs", type=Path, nargs="+", metavar="INPUT", help="point files, or folders of them"
     )
     predict.add_argument("--out", type=Path, metavar="DIR", required=True)
-    predict.add_argument("--format", choices=("input", "npy"), default="input", help="npy: the labels alone")
+    predict.add_argument(
+        "--format", choices=("input", "npy"), default="input", help="npy: the labels as an array"
+    )
+    fields = predict.add_mutually_exclusive_group()
+    fields.add_argument("--no-confidence", action="store_true", help="write the labels and nothing else")
+    fields.add_argument("--probabilities", action="store_true", help="write every class's probability too")
     camera = predict.add_mutually_exclusive_group()
     camera.add_argument("--no-camera", action="store_true", help="label from the points alone")
     camera.add_argument(

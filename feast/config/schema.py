@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PositiveInt, SerializeAsAny, model_validator
 
 from feast.config.model import Inputs, ModelSettings, model_named
+from feast.config.predict import PredictSettings
 from feast.config.training import (
     EXECUTION_SETTINGS,
     AugmentSettings,
@@ -27,7 +28,7 @@ from preprocess.stages.serialize import SPATIAL_ORDERS, CachedOrder, SerializeSe
 from preprocess.stages.voxelize import VoxelizeSettings
 
 _TARGETS = ("all", "preprocess", "fetch_encoder", "train", "evaluate", "report", "submission", "ablate")
-_OTHER_RULES = ("evaluate_tta", "pool_folds")
+_OTHER_RULES = ("evaluate_tta", "pool_folds", "predict", "predict_summary")
 
 
 class CacheSettings(Settings):
@@ -89,6 +90,7 @@ class Config(Settings):
     evaluate: EvaluateSettings = EvaluateSettings()
     tracking: TrackingSettings = TrackingSettings()
     ops: OpsSettings = OpsSettings()
+    predict: PredictSettings = Field(PredictSettings(), exclude=True)  # no part of a run or of its key
 
     @property
     def source(self) -> Dataset:

@@ -4,9 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
+from feast.config.training import OpsSettings
 from feast.ops.cards import ASKED
 from feast.pipeline.steps import LAST_CONFIG, STATE
 from preprocess.errors import InputError
+from preprocess.files import write_text
 
 GPU_FAULT, GPU_WORKED = STATE / "gpu-fault.txt", STATE / "gpu-worked"
 _CPUS_PER_GPU = "FEAST_MAMBA_CPUS_PER_GPU"  # 0 where the rule's threads decide
@@ -33,6 +35,19 @@ def threads_of_rank(threads: int, processes: int, *, by_srun: bool) -> int:
         return per_gpu or threads
     on_node = min(per_gpu * processes, len(os.sched_getaffinity(0))) or threads
     return max(on_node // processes, 1)
+
+
+def try_device(ops: OpsSettings) -> None:
+    """Before any data is read. The outcome tells Snakemake whether a retry could do better."""
+    from feast.runtime.runtime import take_device
+
+    try:
+        device, _ = take_device(ops)
+    except InputError as error:
+        write_text(GPU_FAULT, str(error))
+        raise
+    if device.type == "cuda":
+        write_text(GPU_WORKED, "")
 
 
 def refuse_futile_retry(wildcards: Any, attempt: int) -> None:

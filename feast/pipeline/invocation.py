@@ -20,6 +20,11 @@ class Invocation:
         return self._workflow.remote_exec
 
     @property
+    def on_cluster(self) -> bool:
+        """Whether the jobs run elsewhere."""
+        return self.in_cluster_job or self._workflow.non_local_exec
+
+    @property
     def executes(self) -> bool:
         """False for a dry run, and for options that only look, such as --dag."""
         return self._workflow.executor_plugin is not None and not self._workflow.dryrun

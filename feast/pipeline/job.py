@@ -1,10 +1,11 @@
-"""What a rule runs. It sets the process up, and then hands over to work.py."""
+"""What a rule runs. It sets the process up, and then hands over to work.py or prediction_job.py."""
 
 import argparse
 import gc
 import logging
 import os
 import signal
+from functools import partial
 from pathlib import Path
 
 from feast.pipeline.faults import exit_on_fault
@@ -27,11 +28,16 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     for package in ("feast", "preprocess"):
         logging.getLogger(package).setLevel(logging.INFO if leads() else logging.WARNING)
+    step = job.rule.removesuffix("_job")
     with lasting_imports():
-        from feast.pipeline.work import run_job
+        if step == "predict":
+            from feast.pipeline.prediction_job import label_share as work
+        else:
+            from feast.pipeline.work import run_job
 
+            work = partial(run_job, step)
     with exit_on_fault():
-        run_job(job.rule.removesuffix("_job"), job.key, job.threads, job.output)
+        work(job.key, job.threads, job.output)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from feast.config.load import resolve_configs
+from feast.config.schema import Config
 from feast.pipeline.claims import record_claim
 from feast.pipeline.faults import exit_on_fault
 from feast.pipeline.invocation import Invocation
-from feast.pipeline.plan import Surveys, make_plan, plan_submission
+from feast.pipeline.plan import Plan, Surveys, make_plan, plan_submission
+from feast.pipeline.prediction_rules import PredictionRules
 from feast.pipeline.reasons import stopped_twins
 from feast.pipeline.steps import (
     LAST_CONFIG,
@@ -59,19 +61,18 @@ class Session:
         self._reads: dict[str, Collection[str]] = {}  # by step, as the rules declare it
         self._jobs: dict[tuple[str, str], tuple[Step, list[Step]]] = {}  # each with the steps of its run
         self._frozen_plans: dict[int, Path] = {}
-        configs = [] if call.in_cluster_job else resolve_configs(self._written)
-        plans = [make_plan(config, self._surveys) for config in configs]
-        for note in dict.fromkeys(note for plan in plans for note in (*plan.warnings, *stopped_twins(plan))):
-            _log.warning("%s", note)
-        self._runs = [(plan, self._register(plan_steps(plan))) for plan in plans]
-        self._steps = [step for _, steps in self._runs for step in steps]
-        self._pooled = cross_validations(plans)
+        self.prediction = PredictionRules(call, self._written, self.cores, self._ask_for_run)
+        # Labelling with a named run needs neither a preset nor the training data, so its plans can wait.
+        if not self.prediction.names_run:
+            _ = self._runs
 
+    @exit_on_fault()
     def own_stages(self, besides: Collection[str]) -> dict[str, set[str]]:
         """What each of the user's stages reads. A cluster job has no config, but their frozen plans tell."""
         names = frozen_steps() - {*besides, *self._reads} if self._call.in_cluster_job else ()
         reads = {name: set[str]() for name in names}
-        for one in (one for plan, _ in self._runs for one in plan.config.own_stages):
+        configs = self._configs if self._written.keys() & {"preset", "sweep"} else []
+        for one in (one for config in configs for one in config.own_stages):
             reads.setdefault(one.stage.name, set()).update(source.name for source in one.stage.reads)
         return reads
 
@@ -95,7 +96,7 @@ class Session:
         def ask(wildcards: Any) -> list[str]:
             if self._call.in_cluster_job:
                 return []
-            if (name, wildcards.key) not in self._jobs:
+            if not self._steps or (name, wildcards.key) not in self._jobs:
                 raise InputError(f"the config has no {name} with key {wildcards.key}. Name a stage instead.")
             step, _ = self._jobs[name, wildcards.key]
             self._prepare(step)
@@ -139,6 +140,26 @@ class Session:
         return ask
 
     @cached_property
+    def _configs(self) -> list[Config]:
+        return [] if self._call.in_cluster_job else resolve_configs(self._written)
+
+    @cached_property
+    @exit_on_fault()
+    def _runs(self) -> list[tuple[Plan, list[Step]]]:
+        plans = [make_plan(config, self._surveys) for config in self._configs]
+        for note in dict.fromkeys(note for plan in plans for note in (*plan.warnings, *stopped_twins(plan))):
+            _log.warning("%s", note)
+        return [(plan, self._register(plan_steps(plan))) for plan in plans]
+
+    @cached_property
+    def _steps(self) -> list[Step]:
+        return [step for _, steps in self._runs for step in steps]
+
+    @cached_property
+    def _pooled(self) -> dict[Path, list[Path]]:
+        return cross_validations(plan for plan, _ in self._runs)
+
+    @cached_property
     def _archives(self) -> list[Step]:
         """The test split is planned only on request, since most calls have no need of it."""
         archives = []
@@ -164,6 +185,16 @@ class Session:
             if self._call.executes:
                 record_claim(plan, steps)
         return found
+
+    def _ask_for_run(self) -> tuple[Plan, list[str]]:
+        """The one run to predict with, and the files that show it to be trained."""
+        trainings = [step for step in self._steps if step.name == "train"]
+        if len(trainings) > 1:
+            raise InputError(
+                f"the config makes {len(trainings)} runs, and predict uses one. Name it in predict.run."
+            )
+        self._note_request(moves_latest=True)
+        return trainings[0].plan, self._requested(trainings)
 
     def _register(self, steps: list[Step]) -> list[Step]:
         for step in steps:

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from feast.config.runs import checkpoint_path
-from feast.pipeline.allocation import GPU_FAULT, GPU_WORKED, srun_tasks, threads_of_rank
+from feast.pipeline.allocation import srun_tasks, threads_of_rank, try_device
 from feast.pipeline.launch import launch, local_processes
 from feast.pipeline.plan import Plan
 from feast.pipeline.steps import STATE, force_marker, frozen_plan_link
@@ -95,19 +95,6 @@ def _copy_twin_checkpoints(plan: Plan) -> None:
             return
 
 
-def _try_device(plan: Plan) -> None:
-    """Before any data is read. The outcome tells Snakemake whether a retry could do better."""
-    from feast.runtime.runtime import take_device
-
-    try:
-        device, _ = take_device(plan.config.ops)
-    except InputError as error:
-        write_text(GPU_FAULT, str(error))
-        raise
-    if device.type == "cuda":
-        write_text(GPU_WORKED, "")
-
-
 @contextmanager
 def _own_run(plan: Plan, forced: Path) -> Iterator[None]:
     """Two workflows with one results.root take turns; the second finds the run finished."""
@@ -134,6 +121,6 @@ def run_job(step: str, key: str, threads: int, output: Path) -> None:
                 arguments = ["-m", "feast.pipeline.job", step, key, str(threads), "--", str(output)]
                 sys.exit(launch(arguments, processes, threads, STATE, on_every_node=bool(srun)))
         if step in _ON_DEVICES:
-            _try_device(plan)
+            try_device(plan.config.ops)
         with_repairs(plan, partial(run_step, step, plan, threads, output, forced.exists()))
     forced.unlink(missing_ok=True)

@@ -3,9 +3,9 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from feast.config.fingerprint import read_fingerprint
 from feast.config.runs import finished_weights, read_run_config
 from feast.config.training import OpsSettings
 from feast.evaluation.predictor import AS_IT_IS, Labelled, Matrices, Predictor, fill_with_commonest
+from feast.evaluation.verdict import Verdict
 from feast.models.weights import load_model
 from feast.predict.placing import drawn_together, passes, placed_blocks
 from feast.runtime.runtime import start_runtime
-from preprocess.arrays import Array, Int32
-from preprocess.capture import COLOUR, IGNORED, NORMAL, Photo
+from preprocess.arrays import Array, Float32, Int32
+from preprocess.capture import COLOUR, NORMAL, Photo
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
 from preprocess.formats.point_file import PointFile
@@ -35,6 +36,15 @@ from preprocess.stages.memory import OneFrame, computed_frame
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Labelling:
+    """In the cloud's point order. Where no network gave the label, confidence and probabilities are 0."""
+
+    labels: Array  # [N] uint16 ids of the run's dataset
+    confidence: Float32  # [N] the probability of that label
+    probabilities: Float32 | None  # [N, classes] on request, in the order of `Labeller.class_names`
+
+
 class Labeller:
     def __init__(
         self,
@@ -49,7 +59,7 @@ class Labeller:
 
         `trust_code` lets it import a user's own model. `weights` names a checkpoint to use instead.
         """
-        folder = Path(run)
+        self.run = folder = Path(run)
         weights = weights or finished_weights(folder)
         config = read_run_config(folder, trust_code)
         ops = OpsSettings.model_validate({"device": device, "precision": "float32"})
@@ -66,11 +76,16 @@ class Labeller:
     def class_names(self) -> dict[int, str]:
         return {ids[0]: name for name, ids in self.dataset.class_map.ids.items()}
 
-    def label(
+    def label(self, points: Array, fields: Mapping[str, Array] | None = None, **options: Any) -> Array:
+        """One id of the run's dataset for each point, in order. The arguments are those of `predict`."""
+        return self.predict(points, fields, **options).labels
+
+    def predict(
         self,
         points: Array,
         fields: Mapping[str, Array] | None = None,
         *,
+        probabilities: bool = False,
         photos: Sequence[Photo] = (),
         category: str | None = None,
         scales: Mapping[str, float] | None = None,
@@ -79,30 +94,37 @@ class Labeller:
         sensor: tuple[float, float, float] | None = None,
         force: bool = False,
         source: str = "the cloud",
-    ) -> Array:
-        """One id of the run's dataset for each point, in order.
+    ) -> Labelling:
+        """Each point's label and confidence, and on request the `probabilities` of all classes.
 
         `points` is [N, 3], or [N, 3 + F] with the run's features. `fields` holds [N] arrays by name, such as
-        `intensity` or `red`. `source` names the cloud in messages. The rest are the options of `predict`.
+        `intensity` or `red`. `source` names the cloud in messages. The rest are the command's options.
         """
         options = Options(unit, up, sensor, scales or {}, force=force)
-        return self.label_file(
-            self._as_file(np.asarray(points), {} if fields is None else fields, source),
-            options,
-            photos,
-            category,
-        )
+        file = self._as_file(np.asarray(points), {} if fields is None else fields, source)
+        return self.predict_file(file, options, photos, category, probabilities=probabilities)
 
     def label_file(
         self, file: PointFile, options: Options, photos: Sequence[Photo] = (), category: str | None = None
     ) -> Array:
+        return self.predict_file(file, options, photos, category).labels
+
+    def predict_file(
+        self,
+        file: PointFile,
+        options: Options,
+        photos: Sequence[Photo] = (),
+        category: str | None = None,
+        *,
+        probabilities: bool = False,
+    ) -> Labelling:
         options, number = self.completed(options), self.category_number(category)
         cloud = metric_cloud(file, options, self.config.dataset.set_aside)
         if lost := len(cloud.xyz) - len(cloud.rows) - int(cloud.aside.sum()):
             if lost == len(cloud.xyz):
                 raise InputError(f"{file.path} has no finite point. Check its coordinate columns.")
             _log.warning("%s: %d points are NaN or infinite.", file.path, lost)
-        classes = np.full(len(cloud.xyz), IGNORED, np.int16)
+        verdict = Verdict.blank(len(cloud.xyz), len(self.class_names) if probabilities else 0)
         if len(cloud.rows):
             profile = profile_of(cloud, self._features, self.fingerprint.kind)
             conversion = conversion_for(profile, self.fingerprint, options, file.path)
@@ -111,19 +133,23 @@ class Labeller:
             cloud = cloud if conversion.kind == "object" else drawn_together(cloud, profile, voxel)
             with progress(str(file.path), len(cloud.rows), "points") as bar:
                 for rows, own, placed in placed_blocks(cloud, profile, conversion, self.fingerprint, voxel):
-                    classes[rows[own]] = self._label_block(cloud, rows, placed, photos, number)[own]
+                    verdict.put_block(
+                        rows, own, *self._label_block(cloud, rows, placed, photos, number, probabilities)
+                    )
                     bar.update(int(own.sum()))
         if not self.dataset.allows_no_label or self.dataset.task != "scenes":
-            fill_with_commonest(classes)
-        ids = self.dataset.class_map.to_ids(classes)
+            fill_with_commonest(verdict.classes)
+        ids = self.dataset.class_map.to_ids(verdict.classes)
         if cloud.aside.any():
             ids[cloud.aside] = kept_ids(file, cloud.aside)
-        return ids
+        return Labelling(ids, verdict.confidence, verdict.probabilities)
 
-    def label_frame(self, frame: Frame, matrices: Matrices = AS_IT_IS) -> Labelled:
+    def label_frame(
+        self, frame: Frame, matrices: Matrices = AS_IT_IS, *, probabilities: bool = False
+    ) -> Labelled:
         """A frame as the run's own reader gives it."""
         predictor = Predictor(self._model, self.config, OneFrame(frame), self._runtime, self.fingerprint)
-        (labelled,) = predictor.label([frame.id], matrices=matrices)
+        (labelled,) = predictor.label([frame.id], matrices=matrices, probabilities=probabilities)
         return labelled
 
     def completed(self, options: Options) -> Options:
@@ -183,10 +209,17 @@ class Labeller:
             _log.warning("%s: its points put the sensor at %.1f, %.1f, %.1f m.", source, *conversion.sensor)
 
     def _label_block(
-        self, cloud: MetricCloud, rows: Int32, conversion: Conversion, photos: Sequence[Photo], category: int
-    ) -> Array:
+        self,
+        cloud: MetricCloud,
+        rows: Int32,
+        conversion: Conversion,
+        photos: Sequence[Photo],
+        category: int,
+        probabilities: bool,
+    ) -> tuple[Int32, Verdict]:
+        """The order in which the network had the block's points, and its verdict on them."""
         source, capture = str(cloud.path), to_capture(cloud, rows, conversion, self._features, photos)
         frame = computed_frame(source, replace(capture, category=category), self.config.all_stages)
-        labelled = self.label_frame(frame, passes(conversion, self.fingerprint, self.config.augment))
-        predicted = np.broadcast_to(labelled.predicted, len(rows))
-        return frame.load(INGEST).in_file_order(predicted, IGNORED)
+        matrices = passes(conversion, self.fingerprint, self.config.augment)
+        labelled = self.label_frame(frame, matrices, probabilities=probabilities)
+        return frame.load(INGEST).file_rows, labelled.verdict

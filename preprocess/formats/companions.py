@@ -60,7 +60,7 @@ class Tree:
 
     def __init__(self, root: Path | None = None, names: Callable[[Path], Collection[str]] = names_in) -> None:
         """A calibration is looked for from its image's folder up to the root."""
-        self._root = root
+        self.root = root
         self._in = cache(lambda folder: _Listing(folder, names(folder)))
         self._label_places = cache(
             lambda folder: [
@@ -123,7 +123,7 @@ class Tree:
             one + suffix for one in (image.stem, f"calibration{camera}") for suffix in CALIBRATION_SUFFIXES
         ]
         names += [] if camera else ["calib.txt", _RAW_CALIBRATION[0]]
-        root = self._root or next(
+        root = self.root or next(
             (one.parent for one in image.parents[:3] if split_of(one.name)), image.parent
         )
         for folder in image.parents:

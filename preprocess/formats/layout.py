@@ -14,7 +14,7 @@ LABEL_ENDINGS = (KITTI_LABELS, NUSCENES_LABELS, ".labels", ".labels.txt", ".labe
 CLASS_LIST = "classes.txt"
 PROJECTION = ".prj"  # a CRS as WKT, beside the cloud
 CONFIDENCE_ENDING = ".confidence.npz"  # follows the name of an output that has no room for fields
-PREDICTED = ".feast-mamba-labels.json"  # lists what predict wrote in a folder
+PREDICTED = ".feast-mamba-labels.json"  # marks a folder that predict wrote; earlier releases list files in it
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from weakref import proxy
 
 from preprocess.capture import Capture
 from preprocess.stages.base import Frame
@@ -20,5 +21,6 @@ class OneFrame:
 
 def computed_frame(frame_id: str, capture: Capture, stages: Stages) -> Frame:
     """A frame that computes each stage when it is first loaded."""
-    frame = Frame(frame_id, cache(lambda name: stages[name].compute(frame)), capture)
+    frame = Frame(frame_id, cache(lambda name: stages[name].compute(itself)), capture)
+    itself: Frame = proxy(frame)  # in a cycle, tile after tile would wait for a rare search for garbage
     return frame

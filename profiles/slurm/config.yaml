@@ -24,6 +24,11 @@ set-resources:
   evaluate_job: *gpu
   evaluate_tta_job: *gpu
   submission_job: *gpu
+  predict_job:  # each job labels its share of the files on one GPU; without the lines on GPUs, on CPUs
+    # slurm_partition: gpu  # <-
+    gpu: 1
+    cpus_per_gpu: *gpu_threads
+    runtime: 1440
 set-threads:
   ingest_job: &cpu_threads 16
   voxelize_job: *cpu_threads
@@ -36,3 +41,4 @@ set-threads:
   evaluate_job: *gpu_threads
   evaluate_tta_job: *gpu_threads
   submission_job: *gpu_threads
+  predict_job: *gpu_threads

@@ -11,6 +11,13 @@ def written(path, labels, folder, columns=None):
     return destination
 
 
+def with_fields(path, labels, added, folder):
+    """The path of a copy with these fields added."""
+    folder.mkdir(exist_ok=True)
+    read_points(path).save(np.asarray(labels, np.uint16), added, folder / path.name)
+    return folder / path.name
+
+
 def relabelled(path, folder, largest):
     """Writes labels, checks them and every other field, and returns the new file."""
     cloud = read_points(path)

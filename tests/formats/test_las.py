@@ -13,7 +13,7 @@ from preprocess.errors import InputError
 from preprocess.formats import las, las_layout, las_writer
 from preprocess.formats.point_file import Stated
 from preprocess.formats.points import read_points
-from tests.formats.checks import listed, relabelled, saved, written
+from tests.formats.checks import listed, relabelled, saved, with_fields, written
 
 US_FOOT = 1200 / 3937
 LABELS = np.arange(120) % 7
@@ -141,6 +141,29 @@ def test_copc_stays_copc(factor, field, tmp_path, monkeypatch):
             assert_same_points(before.query(**query), after.query(**query), but=field)
 
 
+def test_copc_takes_added_fields(tmp_path):
+    path, shares = write_copc(tmp_path / "a.copc.laz", noise()), np.linspace(0, 1, 120, dtype="f4")
+    with laspy.CopcReader.open(with_fields(path, LABELS, {"confidence": shares}, tmp_path / "out")) as after:
+        np.testing.assert_array_equal(after.query(level=1)["confidence"], shares[50:])
+        assert_same_points(laspy.read(path), after.query(), but="classification")
+
+
+@pytest.mark.parametrize("suffix", [".las", ".laz"])
+@pytest.mark.parametrize("form", [0, 4, 8, 10])
+def test_added_fields_replace_those_added_before(form, suffix, tmp_path):
+    before, shares = (
+        noise(form, extras=[laspy.ExtraBytesParams("own", "u2")]),
+        np.linspace(0, 1, 120, dtype="f4"),
+    )
+    first = with_fields(
+        on_disk(before, tmp_path / f"a{suffix}"), LABELS, {"p": shares, "q": shares}, tmp_path / "1"
+    )
+    after = laspy.read(with_fields(first, LABELS * 100, {"p": 1 - shares}, tmp_path / "2"))
+    assert list(after.point_format.extra_dimension_names) == ["own", "label", "p"]
+    np.testing.assert_array_equal([after["label"], after["p"]], [LABELS * 100, 1 - shares])
+    assert_same_points(before, after, but="classification")
+
+
 def test_extra_dimensions(tmp_path):
     extras = [
         laspy.ExtraBytesParams("treeID", "i4", no_data=[-1]),
@@ -165,6 +188,9 @@ def test_descriptors_in_several_records_and_undescribed_bytes(tmp_path):
     again = relabelled(path := saved(tmp_path / "a.las", content), tmp_path, 1000)
     np.testing.assert_array_equal(again.fields["q"], cloud["q"])
     assert_same_points(laspy.read(path), laspy.read(again.path), but="label")
+    wider = with_fields(path, LABELS, {"confidence": np.ones(120, "f4")}, tmp_path / "wider")
+    np.testing.assert_array_equal(read_points(wider).fields["q"], cloud["q"])
+    assert (laspy.read(wider)["confidence"] == 1).all()
 
 
 @pytest.mark.parametrize(("largest", "dtype"), [(9, "u1"), (1000, "u2")])

@@ -13,8 +13,6 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feast.cli.main import main
-from feast.evaluation.evaluate import evaluate
 from feast.predict.labeller import Labeller
 from feast.report.page import render_report
 from feast.training.trainer import train
@@ -23,28 +21,11 @@ from preprocess.formats.points import read_points
 from preprocess.intake.options import Options
 from tests.datasets.writers.folder import NAMES, write_cloud
 from tests.intake.clouds import sweep, tile, write_las
-from tests.tiny import build, built
+from tests.predict.runs import predict, trained
+from tests.tiny import built
 
 SWEEP, TILE = sweep(9), tile(9)
 UNITS = {"m": (1, 32631), "ft": (0.3048, 2222), "us-ft": (1200 / 3937, 2263), "mm": (0.001, None)}
-
-
-def trained(folder, steps=None, **dataset):
-    plan = build(
-        {
-            "preset": "folder-feast-points",
-            "dataset": {"root": folder / "raw", **dataset},
-            "cache": {"root": folder / "cache"},
-            "results": {"root": folder / "results"},
-            "voxelize": {"size": 0.8, "levels": 3},
-            "model": {"size": "small", "orders": ["z"], "scanned_levels": 1},
-            "train": {"epochs": 20, "lr": 0.01, "validate_every": 20, "max_steps": steps},
-            "ops": {"device": "cpu"},
-        }
-    )
-    train(plan, plan.run_folder, threads=1)
-    (plan.run_folder / "metrics.json").write_text(json.dumps(evaluate(plan, plan.run_folder, threads=1)))
-    return plan.run_folder
 
 
 @pytest.fixture(scope="module")
@@ -56,23 +37,8 @@ def scan_run(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tile_run(tmp_path_factory):
-    """Its files are on different scales, and the test tile has water."""
-    folder = tmp_path_factory.mktemp("tiles")
-    for seed, split in enumerate(["train"] * 4 + ["val", "test"]):
-        table = tile(seed) * [1, 1, 1, [1, 0.1, 30][seed % 3], 1]
-        table[: 50 * (split == "test"), 4] = 9
-        write_las(folder / f"raw/{split}/{seed}.laz", table)
-    return trained(folder, ignore=[1, 9])
-
-
-@pytest.fixture(scope="module")
 def labellers(scan_run, tile_run):
     return {"scan": (Labeller(scan_run, threads=1), SWEEP), "tile": (Labeller(tile_run, threads=1), TILE)}
-
-
-def predict(*arguments):
-    main(["predict", *map(str, arguments)])
 
 
 def saved(folder, table, suffix, unit, stated):
