@@ -7,14 +7,21 @@ from pathlib import Path, PurePath
 
 from preprocess.cache.inventory import names_in
 from preprocess.errors import InputError
-from preprocess.formats.layout import LABEL_ENDINGS, PROJECTION, cloud_stem, is_cloud, split_of
+from preprocess.formats.layout import (
+    CONFIDENCE_ENDING,
+    LABEL_ENDINGS,
+    PROJECTION,
+    cloud_stem,
+    is_cloud,
+    split_of,
+)
 from preprocess.formats.pointcept import COMPANIONS, COORDINATES
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 CALIBRATION_SUFFIXES = (".yaml", ".yml", ".json")
 _LABEL_FOLDER = "labels"
 _PROSE = (".txt", ".md", ".html", ".pdf", ".py", ".log", ".log.all")
-_NO_DATA = (*IMAGE_SUFFIXES, *CALIBRATION_SUFFIXES, *_PROSE, ".lax", PROJECTION)
+_NO_DATA = (*IMAGE_SUFFIXES, *CALIBRATION_SUFFIXES, *_PROSE, ".lax", PROJECTION, CONFIDENCE_ENDING)
 _RAW_CALIBRATION = ("calib_cam_to_cam.txt", "calib_velo_to_cam.txt")
 
 
@@ -53,7 +60,7 @@ class Tree:
 
     def __init__(self, root: Path | None = None, names: Callable[[Path], Collection[str]] = names_in) -> None:
         """A calibration is looked for from its image's folder up to the root."""
-        self._root = root
+        self.root = root
         self._in = cache(lambda folder: _Listing(folder, names(folder)))
         self._label_places = cache(
             lambda folder: [
@@ -116,7 +123,7 @@ class Tree:
             one + suffix for one in (image.stem, f"calibration{camera}") for suffix in CALIBRATION_SUFFIXES
         ]
         names += [] if camera else ["calib.txt", _RAW_CALIBRATION[0]]
-        root = self._root or next(
+        root = self.root or next(
             (one.parent for one in image.parents[:3] if split_of(one.name)), image.parent
         )
         for folder in image.parents:
