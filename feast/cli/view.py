@@ -1,12 +1,15 @@
 """Pictures of one cached frame."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from feast.evaluation.predictions import read_prediction
 from feast.pipeline.plan import Plan
+from feast.view.coordinates import file_coordinates
 from feast.view.page import render_page
 from feast.view.panels import sheet_rows
 from feast.view.ply import write_ply
+from feast.view.run_names import run_title
 from feast.view.sheet import compose, write_png
 from feast.view.subject import Subject
 from feast.view.voxel import choose_voxel
@@ -21,23 +24,31 @@ def view(plan: Plan, frame_id: str, out: Path, run: Path | None, voxel: int | No
     frame, stages = plan.store.frame(frame_id), plan.built_stages(frame_id)
     if unbuilt := [name for name in plan.config.needed_stages if name not in stages]:
         print(f"not shown, since they are not built yet: {', '.join(unbuilt)}")
-    predicted = None
-    if run or plan.run_folder.exists():
-        try:
-            predicted = read_prediction(run or plan.run_folder, frame, plan.dataset)
-            print(f"predictions from {run or plan.run_folder}")
-        except InputError as error:
-            if run:
-                raise
-            print(f"no predictions are shown: {error}")
-    else:
-        print("no predictions are shown: this config has no run yet.")
-
-    subject = Subject(frame, plan.dataset, stages, predicted, choose_voxel(frame, stages, voxel))
+    subject = _with_run(Subject(frame, plan.dataset, stages), run, plan.run_folder)
+    subject = replace(subject, voxel=choose_voxel(frame, stages, voxel))
     if suffix == ".png":
-        write_png(out, compose(subject.title, sheet_rows(subject)))
+        title = f"{subject.title}; run {subject.run}" if subject.run else subject.title
+        write_png(out, compose(title, sheet_rows(subject)))
     elif suffix == ".html":
-        write_text(out, render_page(subject))
+        shown = subject.thinned()
+        write_text(out, render_page(shown, file_coordinates(shown, plan.store.shard_of(frame_id))))
     else:
         write_ply(out, subject)
     print(f"wrote {out}")
+
+
+def _with_run(subject: Subject, asked: Path | None, own: Path) -> Subject:
+    """Only a run that was asked for must have the frame."""
+    run = asked or own
+    if not asked and not own.exists():
+        print("no predictions are shown: this config has no run yet.")
+        return subject
+    try:
+        predicted = read_prediction(run, subject.frame, subject.dataset)
+    except InputError as error:
+        if asked:
+            raise
+        print(f"no predictions are shown: {error}")
+        return subject
+    print(f"predictions from {run}")
+    return replace(subject, predicted=predicted, run=run_title(run))

@@ -27,11 +27,12 @@ def write_report(plan: Plan) -> None:
     with whole_folder(run / "worst", replace=True) as draft:
         for worst in json.loads((run / "metrics.json").read_bytes())["worst_frames"]:
             frame = plan.store.frame(worst["frame"])
-            subject = Subject(frame, plan.dataset, [INGEST.name], read_prediction(run, frame, plan.dataset))
-            rendering = Rendering(subject.cloud.xyz, subject.cloud.kind, _PICTURE_SIZE)
+            predicted = read_prediction(run, frame, plan.dataset)
+            subject = Subject(frame, plan.dataset, [INGEST.name], predicted).thinned()
+            rendering = Rendering(subject.xyz, subject.cloud.kind, _PICTURE_SIZE)
             for name, file in worst["pictures"].items():
                 colouring = subject.measured[name] if name == "height" else subject.labels[name]
-                (draft / Path(file).name).write_bytes(encoded(rendering.paint(colouring.rgb), ".jpg"))
+                (draft / Path(file).name).write_bytes(encoded(rendering.paint_large(colouring.rgb), ".jpg"))
     write_text(run / "report.html", render_report(run, model_of(plan.config).curve_titles))
     write_text(root / "index.html", render_runs(root))
 

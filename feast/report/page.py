@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 import yaml
 
+from feast.config.validation import flattened
+from feast.report.curves import class_curves, epoch_ticks, training_curves
 from feast.report.scores import HEADLINES
 from feast.view.colours import ERRORS, class_colour
 from feast.view.templates import templates
 
-_HELD_OUT = {
-    "scenes": {"miou_present": "Held-out mIoU, classes present", "oa": "Held-out overall accuracy"},
-    "classification": {"oa": "Held-out overall accuracy", "macc": "Held-out mean accuracy"},
-    "parts": {"instance_miou": "Held-out instance mIoU", "class_miou": "Held-out class mIoU"},
-}
-
-
-@dataclass(frozen=True)
-class Curve:
-    title: str
-    top: float  # of the axis
-    points: list[tuple[int, float]]  # epoch, value
+_FILES = (
+    "metrics.json",
+    "metrics-tta.json",
+    "training.json",
+    "config.yaml",
+    "model.safetensors",
+    "predictions.zarr/",
+    "logs/",
+)
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,7 @@ def render_report(run_folder: Path, own_curves: Mapping[str, str] | None = None)
         json.loads((run_folder / name).read_bytes()) for name in ("metrics.json", "training.json")
     )
     tta, config = run_folder / "metrics-tta.json", (run_folder / "config.yaml").read_text(encoding="utf-8")
-    task, epochs = metrics["data"]["task"], training["epochs"]
-    titles = {"loss": "Training loss", **_HELD_OUT[task], **(own_curves or {})}
+    task, settings = metrics["data"]["task"], yaml.safe_load(config)
     worst = metrics.get("worst_frames", [])
     files = [file for frame in worst for file in frame["pictures"].values() if (run_folder / file).exists()]
     template = templates("feast.report").get_template("report.html")
@@ -52,33 +50,31 @@ def render_report(run_folder: Path, own_curves: Mapping[str, str] | None = None)
         augmented=json.loads(tta.read_bytes()) if tta.exists() else None,
         headline=HEADLINES[task],
         training=training,
-        curves=[_curve(name, title, epochs) for name, title in titles.items() if name in epochs[-1]],
-        class_curves=_class_curves(epochs, metrics),
+        curves=training_curves(training["epochs"], task, own_curves or {}),
+        class_curves=class_curves(training["epochs"], metrics["class_points"]),
+        epoch_ticks=epoch_ticks(len(training["epochs"])),
         confusion=_confusion_table(metrics),
         colours={name: class_colour(number) for number, name in enumerate(metrics["per_class"])},
         errors=ERRORS.values(),
         worst=worst,
         pictures={file: (run_folder / file).read_bytes() for file in files},
         config=config,
-        seed=yaml.safe_load(config)["train"]["seed"],
+        seed=settings["train"]["seed"],
+        plan=_plan(settings),
+        files=[name for name in _FILES if (run_folder / name).exists()],
     )
 
 
-def _curve(name: str, title: str, epochs: list[dict[str, Any]]) -> Curve:
-    points = [(record["epoch"], record[name]) for record in epochs if name in record]
-    highest = max(value for _, value in points) or 1.0
-    unit = 10 ** np.floor(np.log10(highest))
-    return Curve(title, float(next(n * unit for n in (1, 2, 4, 6, 8, 10) if n * unit >= highest)), points)
+def _plan(settings: dict[str, Any]) -> list[tuple[str, str, str]]:
+    """Name, value and reason of each setting that was derived from the data."""
+    reasons, values = (settings.get("auto") or {}).get("reasons") or {}, dict(flattened(settings))
 
+    def value_of(name: str) -> str:
+        """A whole section may have one reason."""
+        inner = ((key.removeprefix(f"{name}."), values[key]) for key in values if key.startswith(f"{name}."))
+        return values.get(name, ", ".join(f"{key}: {value}" for key, value in inner))
 
-def _class_curves(epochs: list[dict[str, Any]], metrics: dict[str, Any]) -> list[Curve]:
-    """Of the classes that have held-out points."""
-    records = [record for record in epochs if "per_class" in record]
-    return [
-        Curve(name, 1.0, [(record["epoch"], record["per_class"][name]) for record in records])
-        for name, points in metrics["class_points"].items()
-        if points and len(records) > 1
-    ]
+    return [(name, value_of(name), reason) for name, reason in reasons.items()]
 
 
 def _confusion_table(metrics: dict[str, Any]) -> ConfusionTable:

@@ -9,9 +9,11 @@ import yaml
 
 from feast.config.validation import flattened
 from feast.report.scores import HEADLINES
+from feast.view.run_names import given_names
 from feast.view.templates import templates
 
 _NOT_COMPARED = ("preset", "name", "cache.root", "results.root")  # a run's name has its preset
+_REASONS = "auto.reasons"  # sentences about settings, and not settings
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def render_runs(results_root: Path) -> str:
     unreadable, folders = [], sorted(file.parent for file in results_root.glob("*/metrics.json"))
     links = [one for one in folders if one.is_symlink() and one.resolve().parent == results_root.resolve()]
     for folder in sorted(set(folders) - set(links)):
-        names = tuple(link.name for link in links if link.name != "latest" and link.samefile(folder))
+        names = given_names(folder, links)
         # One damaged or half-deleted run must not fail another's report.
         try:
             run = _read_pool(folder) if folder.name.endswith("-folds") else _read_run(folder)
@@ -78,7 +80,11 @@ def _read_run(folder: Path) -> Run:
         simulated=data["simulated"],
         classes=tuple(metrics["per_class"]),
         unofficial=data.get("benchmark", True) and not data["official_splits"],
-        settings={name: value for name, value in settings.items() if name not in _NOT_COMPARED},
+        settings={
+            name: value
+            for name, value in settings.items()
+            if name not in _NOT_COMPARED and not name.startswith(_REASONS)
+        },
     )
 
 

@@ -40,6 +40,7 @@ class Colouring:
     values: Array  # [N] what the colours stand for
     rgb: UInt8  # [N, 3]
     legend: Legend
+    places: Array | None = None  # [N] among the legend's swatches, where it has any
 
 
 def class_colour(number: int) -> Colour:
@@ -51,10 +52,12 @@ def class_colour(number: int) -> Colour:
 
 def by_category(title: str, values: Array, categories: dict[int, tuple[str, Colour]]) -> Colouring:
     """The legend names only the categories that occur."""
-    present, places = np.unique(values, return_inverse=True)
-    palette = np.array([categories[value][1] for value in present.tolist()], np.uint8)
-    swatches = [swatch for value, swatch in categories.items() if value in present]
-    return Colouring(title, values, palette[places], Legend(swatches))
+    occurring = set(np.unique(values).tolist())
+    present = np.array([value for value in categories if value in occurring])
+    swatches, ascending = [categories[value] for value in present.tolist()], np.argsort(present)
+    places = ascending[np.searchsorted(present[ascending], values)]
+    palette = np.array([colour for _, colour in swatches], np.uint8)
+    return Colouring(title, values, palette[places], Legend(swatches), places)
 
 
 def by_class(title: str, classes: Array, names: Sequence[str]) -> Colouring:
@@ -65,10 +68,16 @@ def by_class(title: str, classes: Array, names: Sequence[str]) -> Colouring:
 ERRORS = {0: ("right", GREY), 1: ("wrong", RED), IGNORED: ("not scored", DIM)}
 
 
-def by_error(truth: Array, predicted: Array) -> Colouring:
-    wrong = np.where(truth < 0, IGNORED, truth != predicted)
-    share = f": {np.mean(wrong[truth >= 0]):.1%} of the labelled points" if (truth >= 0).any() else ""
-    return by_category(f"Errors{share}", wrong, ERRORS)
+def by_error(truth: Array, predicted: Array, rows: Array | slice = slice(None)) -> Colouring:
+    """It colours `rows`, but its title counts every point."""
+    scored, wrong = truth >= 0, truth != predicted
+    labelled = np.count_nonzero(scored)
+    share = f": {np.count_nonzero(wrong & scored) / labelled:.1%} of the labelled points" if labelled else ""
+    return by_category(f"Errors{share}", np.where(scored[rows], wrong[rows], IGNORED), ERRORS)
+
+
+def by_share(title: str, shares: Array) -> Colouring:
+    return Colouring(title, shares, _ramp(shares), Legend(ends=("0%", "100%")))
 
 
 def by_value(title: str, values: Array, unit: str = "", *, log: bool = False) -> Colouring:

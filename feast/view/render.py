@@ -41,10 +41,8 @@ def framed(coordinates: Array, kind: Kind) -> tuple[Array, Array]:
 class Rendering:
     """Which point each pixel shows. It is worked out once and painted in any number of colourings."""
 
-    def __init__(self, xyz: Array, kind: Kind, size: Size, rows: Array | None = None) -> None:
-        """Given `rows`, it shows just those points."""
-        if rows is None:
-            rows = np.flatnonzero(xyz[:, 2] <= cut_height(xyz, kind))
+    def __init__(self, xyz: Array, kind: Kind, size: Size) -> None:
+        rows = np.flatnonzero(xyz[:, 2] <= cut_height(xyz, kind))
         self.size = size
         width, height = canvas = np.multiply(size, _OVERSAMPLING)
         seen = xyz[rows] @ view_axes().T
@@ -68,8 +66,12 @@ class Rendering:
         self._light = _light(np.r_[-np.inf, seen[order, 2] * scale].astype(np.float32)[shown], diameter)
 
     def paint(self, rgb: UInt8) -> UInt8:
+        return fitted(self.paint_large(rgb), self.size)
+
+    def paint_large(self, rgb: UInt8) -> UInt8:
+        """Oversampled, for a page that shrinks the picture itself and can enlarge it."""
         image = np.vstack([rgb, np.array(BACKGROUND, np.uint8)]).take(self._points, axis=0)
-        return fitted((image * self._light[..., None]).astype(np.uint8), self.size)
+        return (image * self._light[..., None]).astype(np.uint8)
 
 
 def fitted(image: UInt8, size: Size) -> UInt8:

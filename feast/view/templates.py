@@ -2,12 +2,13 @@
 
 import base64
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 
 def templates(package: str) -> Environment:
-    """Every value is escaped, so users' text stays text."""
-    pages = Environment(loader=PackageLoader(package, "."), autoescape=True, undefined=StrictUndefined)
+    """Every value is escaped, so users' text stays text. Any page may include the viewer's parts."""
+    loader = ChoiceLoader([PackageLoader(name, ".") for name in (package, "feast.view")])
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     pages.filters |= {
         "css": lambda colour: "#" + bytes(list(colour)).hex(),
         "jpeg": lambda content: "data:image/jpeg;base64," + base64.b64encode(content).decode(),

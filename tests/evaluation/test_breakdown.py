@@ -59,8 +59,8 @@ def test_the_parts_add_up_and_the_report_needs_only_the_runs_folder(folder):
     text = json.dumps(metrics).replace('"road"', '"<b>car"').replace('"building"', '"\\"></script>"')
     (run / "metrics.json").write_text(text)
     page = render_report(run)
-    assert "&lt;b&gt;car" in page and "<b>" not in page and "</script>" not in page
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 7 and "Seed 0." in page
+    assert "&lt;b&gt;car" in page and "<b>" not in page and page.count("</script>") == 1
+    assert re.findall(r'src="(.{5})', page) == ["data:"] * 6 and "Seed 0." in page
 
     added = ("by_distance", "outside_camera_view", "worst_frames", "speed", "version")
     (run / "metrics.json").write_text(json.dumps({name: metrics[name] for name in metrics.keys() - added}))
