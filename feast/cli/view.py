@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from feast.evaluation.predictions import read_prediction
+from feast.evaluation.predictions import read_confidence, read_prediction
 from feast.pipeline.plan import Plan
 from feast.view.coordinates import file_coordinates
 from feast.view.page import render_page
@@ -51,4 +51,5 @@ def _with_run(subject: Subject, asked: Path | None, own: Path) -> Subject:
         print(f"no predictions are shown: {error}")
         return subject
     print(f"predictions from {run}")
-    return replace(subject, predicted=predicted, run=run_title(run))
+    confidence = read_confidence(run, subject.frame)
+    return replace(subject, predicted=predicted, confidence=confidence, run=run_title(run))

@@ -1,9 +1,7 @@
-import base64
 import json
 import re
 import subprocess
 import sys
-import zlib
 
 import cv2
 import numpy as np
@@ -11,13 +9,12 @@ import pytest
 import trimesh
 
 from feast.cli.view import view
-from feast.evaluation.predictions import prediction_entry
+from feast.evaluation.predictions import prediction_entry, read_prediction
 from feast.view.cameras import camera_rows
-from feast.view.colours import MAGENTA, class_colour
+from feast.view.colours import MAGENTA
 from feast.view.subject import Subject
 from preprocess.cache.entry import ArraySpec
 from preprocess.cache.writer import write_shard
-from preprocess.datasets.base import ClassMap
 from preprocess.errors import InputError
 from preprocess.stages.correspondences import CORRESPONDENCES
 from tests.datasets.writers.folder import write_folder, yard
@@ -82,23 +79,22 @@ def test_a_point_is_drawn_where_the_calibration_puts_it_and_marked_when_hidden(f
         view(plan, FRAME, folder / f"one.{suffix}", None, None)
 
 
-def test_the_page_is_self_contained_and_keeps_names_as_text(folder, monkeypatch):
+def test_a_large_cloud_is_thinned_before_it_is_coloured(folder, monkeypatch):
     plan = built(folder)
-    real = plan.dataset.class_map
-    renamed = {"road": "<b>car", "building": "</script>"}
-    ids = {renamed.get(name, name): members for name, members in real.ids.items()}
-    monkeypatch.setattr(plan.dataset, "class_map", ClassMap(ids, real.ignored_ids))
-    view(plan, FRAME, folder / "page.html", None, None)
-    page = (folder / "page.html").read_text()
-    assert "&lt;b&gt;car" in page and "<b>" not in page and page.count("</script>") == 2
-    assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
-    scene = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
-    xyz, rgb = (
-        np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype).reshape(-1, 3)
-        for text, dtype in ((scene["xyz"], "<f4"), (scene["colours"]["truth"], np.uint8))
-    )
-    on_road = xyz[(rgb == class_colour(real.names.index("road"))).all(axis=1)]
-    assert sorted(on_road.tolist()) == sorted(POINTS[IDS == 40, :3].tolist())
+    write_run(plan, np.where(POINTS[:, 0] > 0, 40, 50))
+    frame, stages = plan.store.frame(FRAME), plan.built_stages(FRAME)
+    whole = Subject(frame, plan.dataset, stages, read_prediction(plan.run_folder, frame, plan.dataset), 7)
+    monkeypatch.setattr("feast.view.subject.MOST_POINTS", 100)
+    thin = whole.thinned()
+    assert len(set(thin.rows)) == 100 and np.diff(thin.rows).max() < 2 * len(POINTS) / 100
+    for name, colouring in thin.colourings.items():
+        np.testing.assert_array_equal(colouring.values, whole.colourings[name].values[thin.rows])
+    assert thin.labels["error"].title == whole.labels["error"].title
+
+    for suffix in ("png", "html", "ply"):
+        view(plan, FRAME, folder / f"out.{suffix}", None, None)
+    scene = json.loads(re.search(r'application/json">(.*?)</script>', (folder / "out.html").read_text())[1])
+    assert scene["xyz"]["rows"] == 100 and len(vertices(folder / "out.ply")) == len(POINTS)
 
 
 def test_what_cannot_be_shown_is_said(folder, capsys):

@@ -8,6 +8,7 @@ const enlarge = (() => {
 
   function place() {
     for (const [side, pixels] of Object.entries(box)) stage.firstChild.style[side] = `${pixels}px`;
+    stage.style.setProperty("--zoom", box.width / fittedWidth); // for a page's own styles
   }
 
   function open(picture) {
