@@ -6,7 +6,7 @@ async function start() {
   const cloud = await unpackCloud(scene);
   const painter = new Painter(canvas, cloud.count);
   const eye = new Eye(canvas, scene.view);
-  let shown;
+  let shown = new Uint8Array(cloud.count);
   let chosen = null; // a row
   let drawing = false;
 
@@ -54,7 +54,6 @@ async function start() {
   }
 
   painter.upload("position", cloud.xyz);
-  await recolour();
   watchLegends(filter);
   watchPointer(canvas, {
     orbit(x, y) {
@@ -94,6 +93,7 @@ async function start() {
     choose(null);
     recolour();
   };
+  await recolour(); // last, so that a choice made meanwhile has its handler
 }
 
 // The overlays need no WebGL.
