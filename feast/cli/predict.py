@@ -80,6 +80,8 @@ def _summary(labels: Array, labeller: Labeller) -> str:
     names, counts = labeller.class_names, Counter[str]()
     for raw_id in np.flatnonzero(points := np.bincount(labels)).tolist():
         counts[names.get(raw_id, "not labelled")] += int(points[raw_id])
+    if labeller.dataset.task == "classification" and counts:
+        return counts.most_common(1)[0][0]
     unlabelled = [("not labelled", count)] if (count := counts.pop("not labelled", 0)) else []
     parts = ", ".join(f"{name} {count:,}" for name, count in counts.most_common(4) + unlabelled)
     return f"{len(labels):,} points" + (f"; {parts}" if parts else "")

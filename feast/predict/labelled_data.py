@@ -11,10 +11,19 @@ from feast.predict.labeller import Labeller
 from preprocess.arrays import Array
 from preprocess.cache.inventory import Inventory
 from preprocess.capture import IGNORED
-from preprocess.datasets.base import ClassMap, Dataset, DatasetSettings, RawFrame, Splits
+from preprocess.datasets.base import (
+    OBJECT_FOLDER,
+    OWN_FOLDERS,
+    ClassMap,
+    Dataset,
+    DatasetSettings,
+    RawFrame,
+    Splits,
+)
 from preprocess.datasets.catalogue import dataset_named
 from preprocess.datasets.folder.files import FolderFiles
 from preprocess.datasets.folder.labels import read_class_list, read_ids
+from preprocess.datasets.objects.class_folders import class_folder, class_id
 from preprocess.datasets.splits import NoFramesError, under
 from preprocess.errors import InputError, NotACloudError
 from preprocess.formats.layout import CLASS_LIST, split_of
@@ -86,7 +95,7 @@ def open_labelled_data(
         # The run's own cache remembers which of a folder's clouds were held out.
         cache = labeller.config.cache.root
         return _frames(labeller, own, selection, match, options, cache if cache.is_dir() else scratch)
-    if (reader := selection.reader or own.name) != "folder" and not _reader(reader).simulated:
+    if (reader := selection.reader or own.name) not in OWN_FOLDERS and not _reader(reader).simulated:
         settings = own if reader == own.name else _reader(reader).settings_type(name=reader)
         settings = settings.model_copy(update={"root": root, "splits": Splits(), "partial": True})
         try:
@@ -123,7 +132,7 @@ def _frames(
     cache: Path,
 ) -> LabelledData:
     config, split = labeller.config, selection.split or "val"
-    if selection.frames and settings.name != "folder":
+    if selection.frames and settings.name not in OWN_FOLDERS:
         split, changes = (
             "val",
             {"splits": Splits(val=tuple(selection.frames)), "fold": None, "partial": False},
@@ -140,7 +149,7 @@ def _frames(
     )
     found: dict[str, RawFrame] = {raw.id: raw for members in survey.splits.values() for raw in members}
     ids = [raw.id for raw in survey.splits.get(split, ())]
-    if selection.frames and settings.name == "folder":
+    if selection.frames and settings.name in OWN_FOLDERS:
         ids = _named(selection.frames, list(found))
     if not ids:
         raise InputError(f"{settings.root or settings.name} has no {split} split. Name --frames instead.")
@@ -177,7 +186,8 @@ def _files(
     labeller: Labeller, root: Path, selection: Selection, match: ClassMatch, options: Options, scratch: Path
 ) -> LabelledData:
     """Read as `predict` reads them. Unless told otherwise: those in val/, or without that folder, all."""
-    if labeller.dataset.task != "scenes":
+    of_objects = (selection.reader or labeller.config.dataset.name) == OBJECT_FOLDER
+    if labeller.dataset.task != ("classification" if of_objects else "scenes"):
         raise InputError(f"{root} is not in {labeller.config.dataset.name}'s layout. Name its --dataset.")
     files, options = FolderFiles(Inventory(root, scratch, rescan=True), scratch), labeller.completed(options)
     ids = [one for one in sorted(files.clouds) if not files.is_predicted(one)]
@@ -196,6 +206,12 @@ def _files(
             file = read_points(path, options.columns)
         except NotACloudError:
             return nothing, nothing, 0
+        if of_objects:
+            truth = _object_class(frame_id, names or labeller.class_names, match, path)
+            if truth[0] == IGNORED:
+                return nothing, nothing, 0
+            commonest = np.bincount(labeller.label_file(file, options)).argmax(keepdims=True)
+            return truth, own.to_classes(commonest, path), 0
         truth = read_ids(file, files.tree.labels(path))
         truth[metric_cloud(file, options, labeller.config.dataset.set_aside).aside] = IGNORED
         scored = (truth := match.classes(truth, names, path)) != IGNORED
@@ -206,3 +222,10 @@ def _files(
 
     chosen = _named(selection.frames, ids) if selection.frames else in_split or ids
     return LabelledData(f"{root} ({part})", chosen, label)
+
+
+def _object_class(frame_id: str, names: Mapping[int, str], match: ClassMatch, path: Path) -> Array:
+    if not (folder := class_folder(frame_id)):
+        raise InputError(f"{path} lies in no class's folder. Name the folder that holds those folders.")
+    raw_id = class_id(folder, names)
+    return match.classes(np.zeros(1, np.int32), {0: folder if raw_id is None else names[raw_id]}, path)

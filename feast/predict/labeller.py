@@ -140,7 +140,7 @@ class Labeller:
         return replace(
             options,
             usual_unit=own.unit,
-            up=options.up or ("y" if self.fingerprint.kind == "object" else own.up),
+            up=options.up or own.up or ("y" if self.fingerprint.kind == "object" else None),
             scales={**own.scales, **scales},
             columns=options.columns or own.columns,
         )

@@ -4,14 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 from zipfile import ZipFile
 
 import numpy as np
 from pydantic import BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from preprocess.arrays import Array
-from preprocess.capture import IGNORED, LARGEST_ID, Capture, Task
+from preprocess.capture import IGNORED, LARGEST_ID, Capture, Kind, Task
 from preprocess.errors import InputError
 from preprocess.intake.cloud import ASPRS_NOISE, SetAside
 from preprocess.intake.options import Options, Unit, Up
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from preprocess.intake.fingerprint import Fingerprint
 
 
+OBJECT_FOLDER = "objects"  # the reader that `folder` becomes with `kind: object`
+OWN_FOLDERS = ("folder", OBJECT_FOLDER)
 _ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 _WORDS = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
 Members = Annotated[tuple[str, ...], Field(min_length=1), _ONE_OR_MANY]
@@ -66,8 +68,9 @@ class DatasetSettings(Settings):
     them. Unset: 0, 1, 255 and 65535, and an id that most training points have."""
     features: Annotated[tuple[str, ...], _ONE_OR_MANY] | None = None
     """For `folder`: the fields to read. Unset: intensity, colour and normals, if half the clouds have it."""
-    kind: Literal["room", "scan"] | None = None
-    """For `folder`: a `scan` is one sweep of a sensor; a `room` is any other cloud. Unset: `room`."""
+    kind: Kind | None = None
+    """For `folder`: a `scan` is one sweep of a sensor, an `object` has [its folder's class](own-objects.md),
+    and a `room` is any other cloud. Unset: `room`."""
     unit: Unit | None = None
     """For `folder`: the unit of the clouds that state none. Unset: metres, unless they look otherwise."""
     up: Up | None = None
@@ -97,17 +100,30 @@ class DatasetSettings(Settings):
     @property
     def set_aside(self) -> SetAside:
         """A run that records no `unlabelled` was trained with all of its ignored points in view."""
+        if self.kind == "object":  # its ids are those of whole files, and say nothing of a point's
+            return SetAside()
         seen = self.ignore if self.unlabelled is None else self.unlabelled
         return SetAside(
             tuple(one for one in ASPRS_NOISE if one in (self.classes or ()) and one not in self.ignore),
             tuple(one for one in self.ignore if one not in seen),
         )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _reader_of_objects(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and (values.get("name"), values.get("kind")) == ("folder", "object"):
+            return {**values, "name": OBJECT_FOLDER}
+        return values
+
     @model_validator(mode="after")
     def _folder_keys(self) -> Self:
         for key, field in type(self).model_fields.items():
             is_set = getattr(self, key) != field.default
-            if self.name != "folder" and is_set and (field.description or "").startswith("For `folder`"):
+            if (
+                self.name not in OWN_FOLDERS
+                and is_set
+                and (field.description or "").startswith("For `folder`")
+            ):
                 raise ValueError(f"{key} is for the folder presets; {self.name} has its own, so remove it")
         return self
 

@@ -1,7 +1,8 @@
-from preprocess.datasets.base import Dataset
+from preprocess.datasets.base import OBJECT_FOLDER, Dataset
 from preprocess.datasets.demo.dataset import DemoStreets
 from preprocess.datasets.folder.dataset import OwnFolder
 from preprocess.datasets.nuscenes.dataset import NuScenes
+from preprocess.datasets.objects.folder import ObjectFolder
 from preprocess.datasets.objects.modelnet40 import ModelNet40
 from preprocess.datasets.objects.scanobjectnn import ScanObjectNN
 from preprocess.datasets.objects.shapenetpart import ShapeNetPart
@@ -15,6 +16,7 @@ DATASETS: dict[str, type[Dataset]] = {
     "folder": OwnFolder,
     "modelnet40": ModelNet40,
     "nuscenes": NuScenes,
+    OBJECT_FOLDER: ObjectFolder,
     "s3dis": S3dis,
     "scannet": ScanNet,
     "scanobjectnn": ScanObjectNN,

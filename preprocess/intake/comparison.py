@@ -69,7 +69,7 @@ def check_up(profiles: Mapping[Path, Profile], options: Options) -> None:
 
 def check_voxels(trained: Fingerprint, edge: float, options: Options, source: object) -> None:
     """Training clouds in millimetres or kilometres are like each other, but unlike any voxel in metres."""
-    if trained.unit_known or options.force or "spacing" not in trained.geometry:
+    if trained.kind == "object" or trained.unit_known or options.force or "spacing" not in trained.geometry:
         return
     spacing, extent = trained.geometry["spacing"].median, trained.geometry["extent"].median
     if spacing > _HOPELESS * edge or extent < 3 * edge:

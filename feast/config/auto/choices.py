@@ -41,12 +41,13 @@ class Choices:
             return typed if not isinstance(typed, int | float) or 0 < typed < math.inf else value
         return value
 
-    def schedule(self, step_seconds: float, samples: int | None = None) -> int:
+    def schedule(self, step_seconds: float, samples: int | None = None, reading: float = 0.0) -> int:
         """As many steps as fit the time. `samples` are an epoch's steps, unless the caller sets those.
 
-        Returns an epoch's steps.
+        `reading` is the seconds that the files take besides. Returns an epoch's steps.
         """
-        steps = max(round(60 * self.minutes * _TRAINING_SHARE / step_seconds), 1)
+        seconds = max(60 * self.minutes - reading, 30 * self.minutes)
+        steps = max(round(seconds * _TRAINING_SHARE / step_seconds), 1)
         reason = f"A step takes about {step_seconds:.2g} s on one core, and auto.minutes is {self.minutes:g}."
         per_epoch = samples or math.ceil(steps / _EPOCHS)
         epochs = self.choose("train.epochs", math.ceil(steps / per_epoch), reason)
@@ -55,7 +56,8 @@ class Choices:
         else:
             steps = epochs * per_epoch
         self.choose("train.validate_every", epochs, "The time goes to training, so only the end is scored.")
-        self.values = merged(self.values, {"auto": {"estimate": steps * step_seconds / _TRAINING_SHARE / 60}})
+        estimate = (steps * step_seconds / _TRAINING_SHARE + reading) / 60
+        self.values = merged(self.values, {"auto": {"estimate": estimate}})
         return per_epoch
 
     def with_reasons(self) -> dict[str, Any]:

@@ -8,12 +8,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from feast.config.auto.choices import Choices
+from feast.config.auto.objects import plan_objects
 from feast.config.auto.scenes import plan_patches, plan_scans, plan_voxels
 from feast.config.presets import overridden
 from feast.config.schema import CacheSettings
 from feast.config.training import AutoSettings
-from preprocess.datasets.base import DatasetSettings
+from preprocess.datasets.base import OBJECT_FOLDER, OWN_FOLDERS, DatasetSettings
 from preprocess.datasets.folder.dataset import OwnFolder
+from preprocess.datasets.objects.class_folders import holds_objects
 from preprocess.intake.fingerprint import Fingerprint
 
 Looks = dict[str, Fingerprint]  # by the data's settings, so that a sweep looks once
@@ -28,12 +30,15 @@ def with_plan(preset: dict[str, Any], written: Mapping[str, Any], looks: Looks) 
         cache = CacheSettings.model_validate(values.get("cache", {})).root
     except ValidationError:
         return preset  # the whole config's validation explains it
-    if auto.derive == "nothing" or dataset.name != "folder":
+    if auto.derive == "nothing" or dataset.name not in OWN_FOLDERS:
         return preset
     choices = Choices(preset, written, auto.minutes)
     if auto.derive == "voxels":
-        if dataset.root:
+        if dataset.root and dataset.name != OBJECT_FOLDER:
             plan_voxels(choices, _fingerprint(dataset, cache, looks))
+        return choices.with_reasons()
+    if dataset.name == OBJECT_FOLDER or (not dataset.kind and holds_objects(dataset, cache)):
+        plan_objects(choices, dataset, cache)
         return choices.with_reasons()
     if not dataset.kind and OwnFolder.holds_sweeps(dataset, cache):
         kind = choices.choose("dataset.kind", "scan", "Each cloud is one sweep of a LiDAR at its origin.")

@@ -89,7 +89,11 @@ class ObjectSampler(_PointSampler):
         return self.tile(frame, 0).batch
 
     def whole(self, frame: Frame) -> Scene:
-        return _fitted(super().whole(frame))
+        scene = _fitted(super().whole(frame))
+        if not self.model.principal_axes:
+            return scene
+        # Of evenly spread points, so that neither a file's density nor its thinning for the cache matters.
+        return scene.transformed(_principal_axes(scene.xyz[frame.load(SAMPLING).rows]))
 
     def _training_scene(self, frame: Frame, random: np.random.Generator) -> Scene:
         scene, settings = self.whole(frame), self.config.augment
@@ -100,7 +104,9 @@ class ObjectSampler(_PointSampler):
 
     def _placed(self, scene: Scene) -> Scene:
         _, radius = _bounding_ball(scene.frames[0].load(INGEST).xyz)
-        scene = _with_heights(scene, (scene.xyz[:, 2] - scene.xyz[:, 2].min()) * radius)
+        scene = _with_heights(
+            scene, (scene.xyz[:, 2] - scene.xyz[:, 2].min()) * radius / self.model.height_unit
+        )
         return _fitted(scene) if self.model.refit else scene
 
     def _batch(self, scene: Scene, moved_by: Array, random: np.random.Generator | None) -> PointBatch:
@@ -118,6 +124,13 @@ def _with_heights(scene: Scene, heights: Array) -> Scene:
 def _fitted(scene: Scene) -> Scene:
     centre, radius = _bounding_ball(scene.xyz)
     return replace(scene, xyz=(scene.xyz - centre) / radius)
+
+
+def _principal_axes(xyz: Array) -> Array:
+    """[3, 3] to multiply row vectors by. Each axis points to the side on which the points reach farther."""
+    centred = xyz - xyz.mean(axis=0, dtype=np.float64)
+    _, axes = np.linalg.eigh(centred.T @ centred)
+    return axes * np.where(((centred @ axes) ** 3).sum(axis=0) < 0, -1, 1)
 
 
 def _bounding_ball(xyz: Array) -> tuple[Array, np.float32]:

@@ -71,6 +71,10 @@ class PcmSettings(Model):
     """Points in a sample."""
     height: bool = True
     """Each point also reads its height. For an object this is in the file's unit, and tells its size."""
+    height_unit: PositiveFloat = 1.0
+    """An object's height is read in multiples of this length, which should be near the objects' size."""
+    principal_axes: bool = False
+    """Turn each object so that z is its longest axis and x its shortest, whatever its pose in the file."""
     normals: bool = True
     """Read the normals, if the dataset has them."""
     refit: bool = False

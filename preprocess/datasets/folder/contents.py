@@ -40,6 +40,7 @@ class Contents(BaseModel):
     moments: list[float]  # of the coordinates, to tell a copy in another format
     grounded: dict[int, int]  # of a scan: points on the ground, by label
     strip: Strip | None  # to hold out, if there is no other cloud
+    radius: float = 0.0  # of an object, around its mean
 
 
 def read_cloud(paths: Mapping[str, Path], settings: DatasetSettings) -> tuple[MetricCloud, Array]:
@@ -100,7 +101,12 @@ def _contents(cloud: MetricCloud, ids: Array, names: list[str], settings: Datase
         ids=_counts(ids[counted & ~is_noise]),
         noise=_counts(ids[counted & is_noise]),
         moments=[float(moment(values, dtype=np.float64)) for moment in (np.mean, np.std) for values in axes],
+        radius=_radius(axes) if axes and settings.kind == "object" else 0.0,
     )
+
+
+def _radius(axes: list[Array]) -> float:
+    return float(np.max(sum((values - values.mean(dtype=np.float64)) ** 2 for values in axes)) ** 0.5)
 
 
 def _counts(ids: Array) -> dict[int, int]:

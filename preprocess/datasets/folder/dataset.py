@@ -77,7 +77,7 @@ class OwnFolder(Dataset):
     @classmethod
     def completed(cls, settings: DatasetSettings, cache_root: Path) -> DatasetSettings:
         files = cls(settings, cache_root)._files()
-        listed = ClassList(settings.classes, False) if settings.classes else _listed_classes(files)
+        listed = ClassList(settings.classes, False) if settings.classes else listed_classes(files)
         unlabelled = settings.unlabelled
         given = {
             "classes": listed.names or None,
@@ -233,7 +233,7 @@ def _split_by_area(frame: RawFrame, path: Path, strip: Strip | None) -> dict[str
     }
 
 
-def _listed_classes(files: FolderFiles) -> ClassList:
+def listed_classes(files: FolderFiles) -> ClassList:
     path = files.tree.file(files.root, CLASS_LIST)
     listed = files.inventory.remembered(
         "class list", lambda: json.dumps(read_class_list(path) if path else ClassList({}, False))
