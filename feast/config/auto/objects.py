@@ -10,12 +10,14 @@ from preprocess.datasets.folder.contents import USUAL_FEATURES
 from preprocess.datasets.objects.folder import KEPT_POINTS, ObjectFolder
 from preprocess.datasets.objects.traits import Traits
 
-_POINTS, _PASSES = (128, 256, 512, 1024), 40
+_POINTS = (128, 256, 512, 1024)
+_PASSES, _STEPS = 20, 1000  # until a run has both, more steps teach it more than more points or width
 # Seconds of a training step: for the step itself, for each object, and for each of its points
-_STEP_COSTS = {"small": (0.04, 2e-3, 2e-5), "base": (0.5, 2e-3, 4e-4)}
-_FILE_COSTS = (0.03, 2e-6)  # seconds to look into and cache a file, and for each of its points
+_STEP_COSTS = {"small": (0.07, 4.5e-3, 3.3e-5), "base": (0.42, 4.5e-3, 6e-4)}
+_FILE_COSTS = (0.03, 2e-6)  # seconds to look into, cache and score a file, and for each of its points
 _BATCHES = range(32, 23, -1)
-_FIXED, _SIZE_TELLS, _UNEVEN = 0.1, 0.3, 2
+_FIXED, _SIZE_TELLS = 0.1, 0.3  # shares: see Traits
+_UNEVEN = 2  # the largest class over the smallest
 
 
 def plan_objects(choices: Choices, dataset: DatasetSettings, cache: Path) -> None:
@@ -34,12 +36,10 @@ def plan_objects(choices: Choices, dataset: DatasetSettings, cache: Path) -> Non
 
 def _pose(choices: Choices, data: Traits, *, is_up_known: bool) -> None:
     """A turn that the objects never take would cost a short run much of its accuracy."""
-    fixed = data.fixed_about
-    free = [axis for axis in "zyx" if fixed[axis] < _FIXED]
-    if data.surveyed or (free and is_up_known) or 0 < len(free) < 3:
+    free = [axis for axis, share in data.fixed_about.items() if share < _FIXED]
+    if data.surveyed or (free and is_up_known) or len(free) == 1:
         if not (data.surveyed or is_up_known):
-            up = min(free, key=fixed.__getitem__)
-            choices.choose("dataset.up", up, "The objects of a class look alike along this axis alone.")
+            choices.choose("dataset.up", free[0], "The objects of a class differ by turns about this axis.")
         rotate, reason = 1.0, "The objects stand upright, and may face any way."
     elif free:
         reason = "The objects of a class share no pose, so each is turned to its own longest axis."
@@ -77,17 +77,19 @@ def _effort(choices: Choices, data: Traits) -> None:
         _FILE_COSTS[0] * data.files + _FILE_COSTS[1] * data.all_points,
     )
 
+    needed = max(_PASSES * steps, _STEPS)
+
     def step_seconds(size: str, points: int) -> float:
         fixed, each, per_point = _STEP_COSTS.get(size, _STEP_COSTS["base"])
         return fixed + min(batch, objects) * (each + per_point * min(points, data.points))
 
     def fits(size: str, points: int) -> bool:
-        return _PASSES * steps * step_seconds(size, points) <= 60 * choices.minutes - reading
+        return needed * step_seconds(size, points) <= 60 * choices.minutes - reading
 
-    reason = f"A wider network pays once the time allows it {_PASSES} passes at {_POINTS[-1]:,} points."
+    reason = f"The wide network needs time for {needed:,} steps at {_POINTS[-1]:,} points."
     size = choices.choose("model.size", "base" if fits("base", _POINTS[-1]) else "small", reason)
     most = max((points for points in _POINTS if fits(size, points)), default=_POINTS[0])
-    reason = f"More points would leave time for fewer than {_PASSES} passes over the objects."
+    reason = f"More points would leave time for fewer than {needed:,} steps."
     points = choices.choose("model.points", most, reason if most < _POINTS[-1] else "The time allows them.")
     reason = (
         "Training draws from evenly spread points, as labelling reads them, however dense the file's are."

@@ -11,6 +11,7 @@ from preprocess.datasets.folder.contents import Contents
 
 _THINNEST = 0.05  # of an object's spread, so that a flat one does not outweigh the rest
 _LEAST_DIFFERENCE = 0.1  # in logarithms; less is noise
+_CERTAINTY = 3  # standard errors; objects that are wrongly taken for aligned are never turned in training
 _OTHER_UNIT, _STRAYS = 8, 0.02  # times a class's usual size, and a share of the objects
 
 
@@ -49,7 +50,7 @@ def traits_of(
         size_tells=_explained([one - np.concatenate(radii).mean() for one in radii]),
         one_unit=bool(strays.mean() <= _STRAYS),
         fixed_about={
-            name: _explained([one[:, axis - 1] - one[:, axis - 2] for one in sides])
+            name: _explained([one[:, axis - 1] - one[:, axis - 2] for one in sides], _CERTAINTY)
             for axis, name in enumerate("xyz")
         },
     )
@@ -60,8 +61,13 @@ def _log_sides(clouds: Sequence[Contents]) -> Float64:
     return np.log(spreads / (np.linalg.norm(spreads, axis=1, keepdims=True) + 1e-300) + _THINNEST)
 
 
-def _explained(groups: Sequence[Float64]) -> float:
+def _explained(groups: Sequence[Float64], certainty: float = 0) -> float:
     """The share of the mean square that the groups' means make up, less what chance gives them."""
-    shared = sum((one.sum() ** 2 - (one**2).sum()) / max(len(one) - 1, 1) for one in groups)
+    shared = sum(_pair_products(one) / max(len(one) - 1, 1) for one in groups)
+    error = sum(2 * abs(_pair_products(one**2)) / max(len(one) - 1, 1) ** 2 for one in groups) ** 0.5
     total = sum((one**2 + _LEAST_DIFFERENCE**2).sum() for one in groups)
-    return max(float(shared / total), 0.0)
+    return float(shared / total) if shared > certainty * error else 0.0
+
+
+def _pair_products(values: Float64) -> float:
+    return float(values.sum() ** 2 - (values**2).sum())
