@@ -134,11 +134,8 @@ class LowNoise(Transform):
         drops = (above + deepest * random.uniform(0.05, 1, len(noise))).astype(np.float32)[:, None]
         features[:, heights] -= drops
         xyz = noise.xyz - drops * np.array([0, 0, 1], np.float32)
-        unlabelled = {
-            "classes": np.full_like(noise.classes, IGNORED),
-            "source": np.full(len(noise), NO_FRAME),
-        }
-        return joined([scene, replace(noise, xyz=xyz, features=features, **unlabelled)])
+        classes, source = np.full_like(noise.classes, IGNORED), np.full(len(noise), NO_FRAME)
+        return joined([scene, replace(noise, xyz=xyz, features=features, classes=classes, source=source)])
 
 
 class Shift(Transform):

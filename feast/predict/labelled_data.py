@@ -210,7 +210,7 @@ def _files(
             truth = _object_class(frame_id, names or labeller.class_names, match, path)
             if truth[0] == IGNORED:
                 return nothing, nothing, 0
-            commonest = np.bincount(labeller.label_file(file, options)).argmax(keepdims=True)
+            commonest = np.bincount(labeller.label_file(file, options)).argmax(axis=0, keepdims=True)
             return truth, own.to_classes(commonest, path), 0
         truth = read_ids(file, files.tree.labels(path))
         truth[metric_cloud(file, options, labeller.config.dataset.set_aside).aside] = IGNORED

@@ -133,9 +133,8 @@ def _without_points(path: Path, top: Top) -> PointFile:
     xyz, fields, stated = split_columns(
         [(name, np.empty(0)) for name in (header.names if header else "xyz")], path
     )
-    return PointFile(
-        path, xyz, fields, path.name, copy_of(path), stated, room=header and Room(header.names, ())
-    )
+    room = Room(header.names, ()) if header else None
+    return PointFile(path, xyz, fields, path.name, copy_of(path), stated, room=room)
 
 
 def _stated_names(

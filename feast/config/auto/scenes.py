@@ -124,4 +124,5 @@ def _features(choices: Choices, data: Fingerprint, scene: _Scene | None) -> None
 
 def _size(choices: Choices) -> str:
     size = "base" if choices.minutes >= _WIDE_MINUTES else "small"
-    return choices.choose("model.size", size, f"From {_WIDE_MINUTES} minutes on, the network is twice as wide.")
+    reason = f"From {_WIDE_MINUTES} minutes on, the network is twice as wide."
+    return choices.choose("model.size", size, reason)
