@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 from feast.view.subject import Subject
 from preprocess.arrays import Array
-from preprocess.cache.inventory import check_unchanged, file_digest
 from preprocess.datasets.folder.dataset import OwnFolder
 from preprocess.datasets.folder.files import paths_of
 from preprocess.errors import InputError
-from preprocess.formats.points import read_points
 from preprocess.stages.shards import Shard
 
 _CACHED_DECIMALS = 4  # beyond these, adding the origin back shows only float32's rounding
@@ -26,11 +24,9 @@ def file_coordinates(subject: Subject, shard: Shard) -> Coordinates:
     if not isinstance(dataset, OwnFolder):
         return _cached(subject, "with z up")
     (raw,) = (frame for frame in shard.frames if frame.id == subject.frame.id)
-    paths = paths_of(raw, dataset.root)
-    path, digest = paths["cloud"], dict(zip(paths, raw.digests.values(), strict=False))["cloud"]
+    path = paths_of(raw, dataset.root)["cloud"]
     try:
-        check_unchanged(path, file_digest(path), digest)
-        xyz = read_points(path, dataset.settings.columns).xyz
+        xyz = dataset.stored_xyz(raw)
     except (InputError, OSError):
         return _cached(subject, f"with z up, from the cache, since {path.name} is missing or has changed")
     return Coordinates(xyz[subject.cloud.file_rows[subject.rows]], f"As in {path.name}")

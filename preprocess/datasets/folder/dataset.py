@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from preprocess.arrays import Array, Bool, Int32
 from preprocess.cache.inventory import Inventory, check_unchanged, file_digest
 from preprocess.capture import IGNORED, Capture, Kind
 from preprocess.datasets.base import ClassMap, Dataset, DatasetSettings, RawFrame, Survey
@@ -20,12 +21,13 @@ from preprocess.errors import InputError, each_or_faults
 from preprocess.formats.columns import plain_name
 from preprocess.formats.layout import CLASS_LIST
 from preprocess.formats.photos import read_calibration, read_photo
+from preprocess.intake.cloud import MetricCloud
 from preprocess.intake.comparison import check_up
 from preprocess.intake.conversion import Conversion, conversion_for, to_capture
 from preprocess.intake.features import by_feature
 from preprocess.intake.fingerprint import Fingerprint, fingerprint_of
 
-_CONVERSION = "conversion"  # a frame's own, among its digests: it is in the key, and the fingerprint is not
+CONVERSION = "conversion"  # a frame's own, among its digests: it is in the key, and the fingerprint is not
 _PROBED, _SWEEP_BYTES = 3, 40 * 10**6
 _STRIP, _SIDE = "strip", "side"  # likewise, of the two frames that a single cloud is split into
 
@@ -135,7 +137,7 @@ class OwnFolder(Dataset):
         def convert(frame_id: str) -> None:
             profile, path = look.contents[frame_id].profile, look.files.clouds[frame_id]
             conversion = conversion_for(profile, fingerprint, self.settings.options, path)
-            frames[frame_id].digests[_CONVERSION] = conversion.model_dump_json()
+            frames[frame_id].digests[CONVERSION] = conversion.model_dump_json()
 
         each_or_faults(convert, frames)
         paths = [paths_of(frame, self.root) for frame in frames.values()]
@@ -151,22 +153,18 @@ class OwnFolder(Dataset):
         return Survey(members, False, look.missing, notes, fingerprint)
 
     def read(self, frame: RawFrame) -> Capture:
-        paths = paths_of(frame, self.root)
-        for path, digest in zip(paths.values(), frame.digests.values(), strict=False):
-            check_unchanged(path, file_digest(path), digest)
+        paths = self._unchanged_paths(frame)
         cloud, ids = read_cloud(paths, self.settings)
         photos = [
             read_photo(path, paths[role.replace("image", "calibration")])
             for role, path in paths.items()
             if role.startswith("image")
         ]
-        conversion = Conversion.model_validate_json(frame.digests[_CONVERSION])
         rows, ids[cloud.aside] = cloud.rows, IGNORED
         if _STRIP in frame.digests:
-            strip = Strip.model_validate_json(frame.digests[_STRIP])
-            rows, is_scored = strip.side(cloud.xyz, rows, held_out=frame.digests[_SIDE] == "val")
+            rows, is_scored = _side(frame, cloud)
             ids = np.where(is_scored, ids[rows], IGNORED)
-        capture = to_capture(cloud, rows, conversion, self.features, photos)
+        capture = to_capture(cloud, rows, conversion_of(frame), self.features, photos)
         if len(points := capture.points) < len(ids):
             points = np.full((len(ids), capture.points.shape[1]), np.nan, np.float32)
             points[rows] = capture.points
@@ -174,6 +172,20 @@ class OwnFolder(Dataset):
 
     def training_fingerprint(self) -> Fingerprint:
         return self._fingerprint(_Look.into(self._files(), self.settings, self.cache_root).clouds("train"))
+
+    def stored_xyz(self, frame: RawFrame) -> Array:
+        """The file's own coordinates of the points that `read` gives."""
+        cloud, _ = read_cloud(self._unchanged_paths(frame), self.settings)
+        return cloud.file.xyz[self._rows_read(frame, cloud)]
+
+    def _rows_read(self, frame: RawFrame, cloud: MetricCloud) -> Int32 | slice:
+        return _side(frame, cloud)[0] if _STRIP in frame.digests else slice(None)
+
+    def _unchanged_paths(self, frame: RawFrame) -> dict[str, Path]:
+        paths = paths_of(frame, self.root)
+        for path, digest in zip(paths.values(), frame.digests.values(), strict=False):
+            check_unchanged(path, file_digest(path), digest)
+        return paths
 
     def _files(self) -> FolderFiles:
         return FolderFiles(
@@ -221,6 +233,15 @@ class OwnFolder(Dataset):
             )
         if blind:
             yield f"{len(blind)} of {len(paths)} clouds have no image: {findings.some(blind)}."
+
+
+def conversion_of(frame: RawFrame) -> Conversion:
+    return Conversion.model_validate_json(frame.digests[CONVERSION])
+
+
+def _side(frame: RawFrame, cloud: MetricCloud) -> tuple[Int32, Bool]:
+    strip = Strip.model_validate_json(frame.digests[_STRIP])
+    return strip.side(cloud.xyz, cloud.rows, held_out=frame.digests[_SIDE] == "val")
 
 
 def _split_by_area(frame: RawFrame, path: Path, strip: Strip | None) -> dict[str, list[RawFrame]]:

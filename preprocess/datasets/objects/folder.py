@@ -6,25 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from preprocess.cache.inventory import check_unchanged, file_digest
+from preprocess.arrays import Array, Int32
 from preprocess.capture import Capture
 from preprocess.datasets.base import DatasetSettings, RawFrame, Survey
 from preprocess.datasets.folder import findings
 from preprocess.datasets.folder.contents import Contents, contents_of, read_cloud
-from preprocess.datasets.folder.dataset import OwnFolder, listed_classes
-from preprocess.datasets.folder.files import FolderFiles, paths_of
+from preprocess.datasets.folder.dataset import CONVERSION, OwnFolder, conversion_of, listed_classes
+from preprocess.datasets.folder.files import FolderFiles
 from preprocess.datasets.objects.class_folders import ClassSplits, by_class, class_id
 from preprocess.datasets.objects.traits import Traits, traits_of
 from preprocess.errors import InputError, each_or_faults
 from preprocess.formats.columns import plain_name
 from preprocess.formats.layout import CLASS_LIST
 from preprocess.geometry.farthest import farthest_points
-from preprocess.intake.conversion import Conversion, conversion_for, to_capture
+from preprocess.intake.cloud import MetricCloud
+from preprocess.intake.conversion import conversion_for, to_capture
 from preprocess.intake.features import by_feature
 from preprocess.intake.fingerprint import Fingerprint, fingerprint_of
 
 KEPT_POINTS = 4096  # the farthest of an object; a model's own farthest points are the first of these
-_CONVERSION, _CLASS = "conversion", "class"  # among a frame's digests
+_CLASS = "class"  # among a frame's digests
 
 
 @dataclass(frozen=True)
@@ -100,23 +101,16 @@ class ObjectFolder(OwnFolder):
         def convert(one: str) -> None:
             path = objects.files.clouds[one]
             conversion = conversion_for(objects.contents[one].profile, fingerprint, options, path)
-            frames[one].digests.update(
-                {_CONVERSION: conversion.model_dump_json(), _CLASS: objects.names[one]}
-            )
+            frames[one].digests.update({CONVERSION: conversion.model_dump_json(), _CLASS: objects.names[one]})
 
         each_or_faults(convert, frames)
         members = {split: [frames[one] for one in ids] for split, ids in objects.splits.items()}
         return Survey(members, False, objects.missing, notes, fingerprint)
 
     def read(self, frame: RawFrame) -> Capture:
-        paths = paths_of(frame, self.root)
-        for path, digest in zip(paths.values(), frame.digests.values(), strict=False):
-            check_unchanged(path, file_digest(path), digest)
-        cloud, _ = read_cloud(paths, self.settings)
-        conversion = Conversion.model_validate_json(frame.digests[_CONVERSION])
-        capture = to_capture(cloud, cloud.rows, conversion, self.features)
-        if len(points := capture.points) > KEPT_POINTS:
-            points = points[np.sort(farthest_points(np.ascontiguousarray(points[:, :3]), KEPT_POINTS))]
+        cloud, _ = read_cloud(self._unchanged_paths(frame), self.settings)
+        capture = to_capture(cloud, cloud.rows, conversion_of(frame), self.features)
+        points = capture.points[_kept(capture)]
         number = self.class_map.names.index(frame.digests[_CLASS])
         return replace(capture, points=points, classes=np.full(len(points), number, np.int16))
 
@@ -127,6 +121,9 @@ class ObjectFolder(OwnFolder):
 
     def training_fingerprint(self) -> Fingerprint:
         return self._summed_up(self._objects())
+
+    def _rows_read(self, frame: RawFrame, cloud: MetricCloud) -> Int32:
+        return cloud.rows[_kept(to_capture(cloud, cloud.rows, conversion_of(frame), self.features))]
 
     def _objects(self) -> _Objects:
         return _Objects.found(self._files(), self.settings, self.cache_root)
@@ -155,6 +152,12 @@ class ObjectFolder(OwnFolder):
         if copies := [files.clouds[one] for one in held_out if digests[one] in trained]:
             yield f"{findings.some(copies)}: held out, but also trained on, which flatters the scores."
         yield from findings.feature_notes(objects.clouds(), objects.clouds("train"), self.features)
+
+
+def _kept(capture: Capture) -> Array | slice:
+    if len(capture.points) <= KEPT_POINTS:
+        return slice(None)
+    return np.sort(farthest_points(np.ascontiguousarray(capture.points[:, :3]), KEPT_POINTS))
 
 
 def _listed_id(folder: str, classes: dict[int, str], member: Path) -> int:
