@@ -37,6 +37,7 @@ set-threads:
   neighbors_job: *cpu_threads
   serialize_job: *cpu_threads
   sampling_job: *cpu_threads
+  patches_job: *cpu_threads
   train_job: *gpu_threads
   evaluate_job: *gpu_threads
   evaluate_tta_job: *gpu_threads
