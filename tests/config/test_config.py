@@ -44,9 +44,10 @@ def test_a_mistake_is_named_with_the_near_key(written, message):
 
 
 def test_presets_do_not_leak_into_each_other():
-    together = resolve_configs({"preset": preset_names(), "train": {"lr": 0.5}})
-    assert together == [resolve_configs({"preset": name, "train": {"lr": 0.5}})[0] for name in preset_names()]
-    kitti = together[preset_names().index("semantickitti-feast")]
+    names = [name for name in preset_names() if name != "folder-auto"]  # which has no model without data
+    together = resolve_configs({"preset": names, "train": {"lr": 0.5}})
+    assert together == [resolve_configs({"preset": name, "train": {"lr": 0.5}})[0] for name in names]
+    kitti = together[names.index("semantickitti-feast")]
     assert (kitti.voxelize.size, kitti.model.pretrained, kitti.train.lr) == (0.05, True, 0.5)
 
 

@@ -10,6 +10,7 @@ from preprocess.cache.keys import content_digest
 from preprocess.cache.reader import ShardReader
 from preprocess.geometry.spatial_order import literal_spatial_order
 from preprocess.stages.catalogue import STAGES, ConfiguredStage
+from preprocess.stages.patches import PATCHES, CellSettings
 from preprocess.stages.sampling import SAMPLING, SamplingSettings
 from tests.tiny import IMAGE_SIZE, P2, TR, built, street, write_frame
 
@@ -28,8 +29,12 @@ PINNED = {
 def with_every_stage(folder):
     plan = built(folder)
     shape = PcmSettings().pyramid_shape("scenes")
-    for task in plan.tasks("sampling"):
-        replace(task, configured=ConfiguredStage(SAMPLING, SamplingSettings(points=200, shape=shape))).run()
+    for configured in (
+        ConfiguredStage(SAMPLING, SamplingSettings(points=200, shape=shape)),
+        ConfiguredStage(PATCHES, CellSettings(voxel=0.5, widest_object=16, classes=19)),
+    ):
+        for task in plan.tasks(configured.stage.name):
+            replace(task, configured=configured).run()
     return plan
 
 

@@ -56,6 +56,7 @@ def quick(preset, folder, root, **overrides):
         "results": {"root": str(folder / "results")},
         "model": {"size": "small", **narrow},
         "train": {"epochs": 1},
+        "auto": {"minutes": 0.1},
         "ops": {"device": "cpu"},
     }
     return merged(written, overrides)
