@@ -107,7 +107,13 @@ def _defaults(preset: str, written: Mapping[str, Any], looks: Looks) -> dict[str
     if start := value_at(own := overridden(values, written), "train.init_from"):
         run = Path(str(start)).expanduser()
         finished_weights(run)
-        values = overridden(values, _shape_of(run, read_run_config(run, set(references(own))), own))
+        shape = _shape_of(run, read_run_config(run, set(references(own))), own)
+        reasons = {
+            key: "It is that of the run in train.init_from."
+            for key in value_at(values, "auto.reasons") or ()
+            if value_at(shape, key) is not None and value_at(written, key) is None
+        }
+        values = merged(overridden(values, shape), {"auto": {"reasons": reasons}})
     return values
 
 

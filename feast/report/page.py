@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from feast.config.presets import value_at
 from feast.config.validation import flattened
 from feast.report.curves import class_curves, epoch_ticks, training_curves
 from feast.report.scores import HEADLINES
@@ -61,6 +62,7 @@ def render_report(run_folder: Path, own_curves: Mapping[str, str] | None = None)
         config=config,
         seed=settings["train"]["seed"],
         plan=_plan(settings),
+        patches=value_at(settings, "patches.voxels") and value_at(settings, "patches.per_epoch"),
         files=[name for name in _FILES if (run_folder / name).exists()],
     )
 

@@ -11,6 +11,7 @@ def trained(folder, steps=None, **dataset):
         {
             "preset": "folder-feast-points",
             "dataset": {"root": folder / "raw", **dataset},
+            "auto": {"derive": "nothing"},  # it then reads positions, so wide clouds must go in pieces
             "cache": {"root": folder / "cache"},
             "results": {"root": folder / "results"},
             "voxelize": {"size": 0.8, "levels": 3},

@@ -130,7 +130,7 @@ def test_a_bad_file_costs_only_itself_and_the_tree_is_mirrored(tile_run, tmp_pat
             SystemExit, match=r"2 of 6 files were not labelled\.\n.*2\.laz.*\n.*mm\.ply.*--unit"
         ):
             predict(tile_run, folder, "--out", folder / "out")
-    written = sorted(str(path.relative_to(folder / "out")) for path in folder.glob("out/*/*"))
+    written = sorted(str(path.relative_to(folder / "out")) for path in folder.glob("out/[!.]*/*"))
     assert written == ["a/1.laz", "a/empty.laz", "z/1.laz"]
     predict(tile_run, folder / "a/1.laz", folder / "z/1.laz", "--out", tmp_path / "two")
     assert (tmp_path / "two/a/1.laz").read_bytes() == (tmp_path / "two/z/1.laz").read_bytes()

@@ -41,7 +41,7 @@ def test_other_classes_get_a_new_head_and_keep_the_rest(finished, classes):
 
 
 def test_a_mistyped_path_or_another_shape_is_an_error(folder, finished):
-    with pytest.raises(InputError, match="is not a finished run"):
+    with pytest.raises(InputError, match="is not a run: it does not exist"):
         plan_of(settings(folder, train={"init_from": str(folder / "reslts")}))
     start = {"init_from": str(finished.run_folder)}
     with pytest.raises(InputError, match=r"has model\.size: small.*Set model\.size"):
@@ -56,6 +56,7 @@ def test_the_docs_snippet_takes_the_shape_voxels_and_input_layers_of_a_stored_ru
     written = {"preset": "folder-feast", "dataset": {"root": tmp_path / "raw"}, "train": {"init_from": run}}
     plan, before = plan_of(written | {"cache": {"root": tmp_path / "cache"}}), read_run_config(run)
     assert (plan.config.voxelize, plan.config.model.size) == (before.voxelize, "small")
+    assert "train.init_from" in plan.config.auto.reasons["voxelize.size"]
     assert plan.fingerprint.features["intensity"].mean == pytest.approx(0.498, abs=0.001)  # from 0-255
     own, weights = new_model(plan).state_dict(), read_weights(run / "model.safetensors", False).weights
     changed = {name for name, value in own.items() if not torch.equal(value, weights[name])}
