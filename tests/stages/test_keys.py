@@ -25,7 +25,7 @@ def changed(before, after):
         ({"model": {"orders": ["hilbert"]}}, "serialize train"),
         ({"neighbors": {"k": 5}}, "neighbors train"),
         ({"range_images": {"width": 32}}, "range_images correspondences train"),
-        ({"voxelize": {"size": 0.4}}, "voxelize correspondences neighbors serialize train"),
+        ({"voxelize": {"size": 0.4}}, "voxelize correspondences neighbors serialize patches train"),
         ({"train": {"loader_workers": 3, "checkpoint_activations": True, "lr": "2e-3"}}, ""),
         ({"ops": {"backend": "reference"}}, ""),
         ({"train": {"validate_every": 7}, "name": "mine", "tracking": {"project": "other"}}, ""),
