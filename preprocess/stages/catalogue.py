@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from preprocess.cache.entry import NewEntry
 from preprocess.errors import InputError
 from preprocess.settings import Settings
@@ -11,6 +13,7 @@ from preprocess.stages.base import Frame, Stage
 from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.neighbors import NEIGHBORS
+from preprocess.stages.patches import PATCHES
 from preprocess.stages.range_images import RANGE_IMAGES
 from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.serialize import SERIALIZE
@@ -24,6 +27,7 @@ _IN_ORDER: list[Stage[Any]] = [
     NEIGHBORS,
     SERIALIZE,
     SAMPLING,
+    PATCHES,
 ]
 STAGES = {stage.name: stage for stage in _IN_ORDER}
 
@@ -43,6 +47,10 @@ class ConfiguredStage:
         for name in stage.features:
             if (shape := entry.arrays[name].shape) != (points := (frame.load(INGEST).usable,)):
                 raise InputError(f"{stage.name}: the feature {name} has shape {shape}, and needs {points}.")
+            if not np.isfinite(entry.arrays[name]).all():
+                raise InputError(
+                    f"{stage.name}: {name} is NaN or infinite in {frame.id}. Fill those values in."
+                )
         return entry
 
 

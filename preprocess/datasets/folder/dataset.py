@@ -7,24 +7,29 @@ from pathlib import Path
 
 import numpy as np
 
+from preprocess.arrays import Array, Bool, Int32
 from preprocess.cache.inventory import Inventory, check_unchanged, file_digest
-from preprocess.capture import IGNORED, Capture
+from preprocess.capture import IGNORED, Capture, Kind
 from preprocess.datasets.base import ClassMap, Dataset, DatasetSettings, RawFrame, Survey
 from preprocess.datasets.folder import findings
 from preprocess.datasets.folder.contents import READER_VERSION, Contents, contents_of, read_cloud
 from preprocess.datasets.folder.files import FolderFiles, paths_of
 from preprocess.datasets.folder.labels import ClassList, read_class_list
 from preprocess.datasets.folder.splits import FolderSplits
+from preprocess.datasets.folder.strip import Strip
 from preprocess.errors import InputError, each_or_faults
 from preprocess.formats.columns import plain_name
 from preprocess.formats.layout import CLASS_LIST
 from preprocess.formats.photos import read_calibration, read_photo
+from preprocess.intake.cloud import MetricCloud
 from preprocess.intake.comparison import check_up
 from preprocess.intake.conversion import Conversion, conversion_for, to_capture
 from preprocess.intake.features import by_feature
 from preprocess.intake.fingerprint import Fingerprint, fingerprint_of
 
-_CONVERSION = "conversion"  # a frame's own, among its digests: it is in the key, and the fingerprint is not
+CONVERSION = "conversion"  # a frame's own, among its digests: it is in the key, and the fingerprint is not
+_PROBED, _SWEEP_BYTES = 3, 40 * 10**6
+_STRIP, _SIDE = "strip", "side"  # likewise, of the two frames that a single cloud is split into
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class OwnFolder(Dataset):
     @classmethod
     def completed(cls, settings: DatasetSettings, cache_root: Path) -> DatasetSettings:
         files = cls(settings, cache_root)._files()
-        listed = ClassList(settings.classes, False) if settings.classes else _listed_classes(files)
+        listed = ClassList(settings.classes, False) if settings.classes else listed_classes(files)
         unlabelled = settings.unlabelled
         given = {
             "classes": listed.names or None,
@@ -100,6 +105,15 @@ class OwnFolder(Dataset):
         }
         return settings.model_copy(update=found)
 
+    @classmethod
+    def holds_sweeps(cls, settings: DatasetSettings, cache_root: Path) -> bool:
+        """Whether the first clouds are each one turn of a LiDAR at their origin."""
+        files = cls(settings, cache_root)._files()
+        frames = files.frames(FolderSplits(files, settings).candidates[:_PROBED], images=False)
+        frames = {one: frame for one, frame in frames.items() if files.size(one) <= _SWEEP_BYTES}
+        probed = contents_of(frames, settings.model_copy(update={"kind": "scan"}), cache_root).values()
+        return bool(probed) and all(cloud.profile.is_a_sweep for cloud in probed)
+
     @property
     def identity(self) -> object:
         reading = self.settings.model_dump(mode="json", include={"kind", "unit", "up", "columns", "force"})
@@ -123,7 +137,7 @@ class OwnFolder(Dataset):
         def convert(frame_id: str) -> None:
             profile, path = look.contents[frame_id].profile, look.files.clouds[frame_id]
             conversion = conversion_for(profile, fingerprint, self.settings.options, path)
-            frames[frame_id].digests[_CONVERSION] = conversion.model_dump_json()
+            frames[frame_id].digests[CONVERSION] = conversion.model_dump_json()
 
         each_or_faults(convert, frames)
         paths = [paths_of(frame, self.root) for frame in frames.values()]
@@ -132,24 +146,46 @@ class OwnFolder(Dataset):
                 read_calibration(path)
         notes = [*self._notes(look, fingerprint), *(self._image_notes(paths) if needs_images else ())]
         members = {split: [frames[one] for one in ids] for split, ids in look.splits.items()}
+        if "val" not in members:
+            ((path, cloud),) = training.items()
+            members = _split_by_area(members.pop("train")[0], path, cloud.strip) | members
+            notes.append(f"{path} is the only cloud to train on, so {cloud.strip} is held out.")
         return Survey(members, False, look.missing, notes, fingerprint)
 
     def read(self, frame: RawFrame) -> Capture:
-        paths = paths_of(frame, self.root)
-        for path, digest in zip(paths.values(), frame.digests.values(), strict=False):
-            check_unchanged(path, file_digest(path), digest)
+        paths = self._unchanged_paths(frame)
         cloud, ids = read_cloud(paths, self.settings)
         photos = [
             read_photo(path, paths[role.replace("image", "calibration")])
             for role, path in paths.items()
             if role.startswith("image")
         ]
-        conversion = Conversion.model_validate_json(frame.digests[_CONVERSION])
-        capture = to_capture(cloud, cloud.rows, conversion, self.features, photos)
-        points = np.full((len(ids), capture.points.shape[1]), np.nan, np.float32)
-        points[cloud.rows] = capture.points
-        ids[cloud.aside] = IGNORED
+        rows, ids[cloud.aside] = cloud.rows, IGNORED
+        if _STRIP in frame.digests:
+            rows, is_scored = _side(frame, cloud)
+            ids = np.where(is_scored, ids[rows], IGNORED)
+        capture = to_capture(cloud, rows, conversion_of(frame), self.features, photos)
+        if len(points := capture.points) < len(ids):
+            points = np.full((len(ids), capture.points.shape[1]), np.nan, np.float32)
+            points[rows] = capture.points
         return replace(capture, points=points, classes=self.class_map.to_classes(ids, cloud.path))
+
+    def training_fingerprint(self) -> Fingerprint:
+        return self._fingerprint(_Look.into(self._files(), self.settings, self.cache_root).clouds("train"))
+
+    def stored_xyz(self, frame: RawFrame) -> Array:
+        """The file's own coordinates of the points that `read` gives."""
+        cloud, _ = read_cloud(self._unchanged_paths(frame), self.settings)
+        return cloud.file.xyz[self._rows_read(frame, cloud)]
+
+    def _rows_read(self, frame: RawFrame, cloud: MetricCloud) -> Int32 | slice:
+        return _side(frame, cloud)[0] if _STRIP in frame.digests else slice(None)
+
+    def _unchanged_paths(self, frame: RawFrame) -> dict[str, Path]:
+        paths = paths_of(frame, self.root)
+        for path, digest in zip(paths.values(), frame.digests.values(), strict=False):
+            check_unchanged(path, file_digest(path), digest)
+        return paths
 
     def _files(self) -> FolderFiles:
         return FolderFiles(
@@ -161,9 +197,12 @@ class OwnFolder(Dataset):
         counts = {name: sum(by_id[raw_id] for raw_id in ids) for name, ids in self.class_map.ids.items()}
         profiles = {path: cloud.profile for path, cloud in training.items()}
         check_up(profiles, options)
-        return fingerprint_of(
-            list(profiles.values()), self.settings.kind or "room", self.features, counts, options
-        )
+        kind: Kind = "scan" if self.settings.kind == "scan" else "room"
+        fingerprint = fingerprint_of(list(profiles.values()), kind, self.features, counts, options)
+        for name, ids in self.class_map.ids.items() if kind == "scan" else ():
+            grounded = sum(cloud.grounded.get(raw_id, 0) for cloud in training.values() for raw_id in ids)
+            fingerprint.grounded[name] = grounded / max(counts[name], 1)
+        return fingerprint
 
     def _notes(self, look: _Look, fingerprint: Fingerprint) -> Iterator[str]:
         clouds, used = look.files.clouds, set(look.ids())
@@ -196,7 +235,26 @@ class OwnFolder(Dataset):
             yield f"{len(blind)} of {len(paths)} clouds have no image: {findings.some(blind)}."
 
 
-def _listed_classes(files: FolderFiles) -> ClassList:
+def conversion_of(frame: RawFrame) -> Conversion:
+    return Conversion.model_validate_json(frame.digests[CONVERSION])
+
+
+def _side(frame: RawFrame, cloud: MetricCloud) -> tuple[Int32, Bool]:
+    strip = Strip.model_validate_json(frame.digests[_STRIP])
+    return strip.side(cloud.xyz, cloud.rows, held_out=frame.digests[_SIDE] == "val")
+
+
+def _split_by_area(frame: RawFrame, path: Path, strip: Strip | None) -> dict[str, list[RawFrame]]:
+    if not strip:
+        raise InputError(f"{path} has too few labelled points to hold out a part of it. Add a second cloud.")
+    digests = frame.digests | {_STRIP: strip.model_dump_json()}
+    return {
+        split: [frame._replace(id=f"{frame.id}/{split}", digests=digests | {_SIDE: split})]
+        for split in ("train", "val")
+    }
+
+
+def listed_classes(files: FolderFiles) -> ClassList:
     path = files.tree.file(files.root, CLASS_LIST)
     listed = files.inventory.remembered(
         "class list", lambda: json.dumps(read_class_list(path) if path else ClassList({}, False))
