@@ -11,6 +11,7 @@ from feast.config.presets import merged
 from feast.config.runs import trusting
 from feast.data.cache import Cache
 from feast.pipeline.claims import last_working_folder, record_claim
+from feast.pipeline.edits import check_unedited, forget_edited_code, note_code
 from feast.pipeline.plan import Plan, make_plan
 from feast.pipeline.steps import plan_steps
 from feast.pipeline.written import written_config
@@ -60,6 +61,8 @@ def train(cache: Cache, run: Folder, *, threads: int | None = None) -> dict[str,
     """
     from feast.training.trainer import train
 
+    if isinstance(cache, Plan):
+        check_unedited(cache)
     return train(cache, Path(run), threads or cores_of_rank())
 
 
@@ -74,10 +77,11 @@ def _as_values(value: Any) -> Any:
 
 def _planned(written: Mapping[str, Any]) -> Plan:
     """With absolute paths, so that the cache can be used from any folder."""
+    forget_edited_code()
     config, paths = resolve_configs(written)[-1], dict[str, Any]()
     for section in ("cache", "results", "dataset", "train"):
         values = vars(getattr(config, section)).items()
         paths[section] = {
             key: path.absolute() for key, path in values if isinstance(path, Path) and key != "local"
         }
-    return make_plan(varied(config, paths))
+    return note_code(make_plan(varied(config, paths)))

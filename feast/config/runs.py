@@ -1,25 +1,28 @@
 """Opening a run's folder. It may be a stranger's, so no code that it names is imported unasked."""
 
 from collections.abc import Collection
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from feast.config.run_code import NO_CODE, RunCode, code_in
 from feast.config.schema import Config
 from feast.config.validation import read_yaml, validate
 from preprocess.errors import InputError
-from preprocess.extensions import only_importing, use_code_in
+from preprocess.extensions import only_importing
 
 # True: all that a run names, from its own copy. Otherwise, the names that the user's own config holds too.
 Trust = bool | Collection[str]
 CODE = "code"  # the folder in which a run keeps the user's modules
 
 
+def code_of(run: Path, trust: Trust) -> RunCode:
+    return code_in(run / CODE) if trust is True else NO_CODE
+
+
 def trusting(folder: Path, trust: Trust) -> AbstractContextManager[None]:
     """Validate within this any values that came from the folder."""
     if trust is True:
-        if (folder / CODE).is_dir():
-            use_code_in(folder / CODE)
-        return nullcontext()
+        return code_of(folder, trust).in_force()
     remedy = "name it in your own config too" if trust is not False else "give --trust-code (trust_code=True)"
     return only_importing(
         trust or (),

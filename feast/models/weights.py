@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from feast.config.runs import Trust, trusting
+from feast.config.runs import Trust, code_of, trusting
 from feast.models.base import Blueprint
 from preprocess.errors import InputError
 from preprocess.files import whole_file
@@ -41,10 +41,11 @@ class WeightsFile:
 
 def load_model(path: str | os.PathLike[str], *, trust_code: Trust = False) -> nn.Module:
     """The network in a run's model.safetensors or in a checkpoint, on the CPU, ready to evaluate."""
-    file = read_weights(Path(path), trust_code)
-    network = file.blueprint.network()
-    file.load_into(network)
-    return network.eval()
+    with code_of(_run_of(Path(path)), trust_code).in_force():
+        file = read_weights(Path(path), trust_code)
+        network = file.blueprint.network()
+        file.load_into(network)
+        return network.eval()
 
 
 def write_weights(path: Path, blueprint: Blueprint, tensors: dict[str, Tensor], **notes: Any) -> None:
@@ -68,8 +69,7 @@ def read_weights(path: Path, trust_code: Trust) -> WeightsFile:
         ) from None
     if (version := notes["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, from a later release. Upgrade feast-mamba.")
-    run = path.parent.parent if path.parent.name == "checkpoints" else path.parent
-    with trusting(run, trust_code):
+    with trusting(_run_of(path), trust_code):
         blueprint = Blueprint.model_validate(notes["blueprint"] | {"image_weights": None})
 
     def migrated(name: str) -> str:
@@ -79,3 +79,7 @@ def read_weights(path: Path, trust_code: Trust) -> WeightsFile:
         return f"{OPTIMISER}{migrated(parameter)}/{kind}"
 
     return WeightsFile(path, blueprint, {migrated(name): value for name, value in tensors.items()}, notes)
+
+
+def _run_of(weights: Path) -> Path:
+    return weights.parent.parent if weights.parent.name == "checkpoints" else weights.parent

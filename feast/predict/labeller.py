@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from feast.config.fingerprint import read_fingerprint
-from feast.config.runs import finished_weights, read_run_config
+from feast.config.runs import code_of, finished_weights, read_run_config
 from feast.config.training import OpsSettings
 from feast.evaluation.predictor import AS_IT_IS, Labelled, Matrices, Predictor, fill_with_commonest
 from feast.evaluation.verdict import Verdict
@@ -61,16 +61,18 @@ class Labeller:
         """
         self.run = folder = Path(run)
         weights = weights or finished_weights(folder)
+        self.code = code_of(folder, trust_code)
         config = read_run_config(folder, trust_code)
         ops = OpsSettings.model_validate({"device": device, "precision": "float32"})
         self.config = config.model_copy(
             update={"ops": ops, "train": config.train.model_copy(update={"loader_workers": 0})}
         )
-        self.dataset = self.config.source
-        self.fingerprint = read_fingerprint(folder, config)
-        self._features = list(self.fingerprint.features)
-        self._runtime = start_runtime(self.config, threads or len(os.sched_getaffinity(0)))
-        self._model = load_model(weights, trust_code=config.own_code).to(self._runtime.device)
+        with self.code.in_force():
+            self.dataset = self.config.source
+            self.fingerprint = read_fingerprint(folder, config)
+            self._features = list(self.fingerprint.features)
+            self._runtime = start_runtime(self.config, threads or len(os.sched_getaffinity(0)))
+            self._model = load_model(weights, trust_code=config.own_code).to(self._runtime.device)
 
     @property
     def class_names(self) -> dict[int, str]:
@@ -118,38 +120,17 @@ class Labeller:
         *,
         probabilities: bool = False,
     ) -> Labelling:
-        options, number = self.completed(options), self.category_number(category)
-        cloud = metric_cloud(file, options, self.config.dataset.set_aside)
-        if lost := len(cloud.xyz) - len(cloud.rows) - int(cloud.aside.sum()):
-            if lost == len(cloud.xyz):
-                raise InputError(f"{file.path} has no finite point. Check its coordinate columns.")
-            _log.warning("%s: %d points are NaN or infinite.", file.path, lost)
-        verdict = Verdict.blank(len(cloud.xyz), len(self.class_names) if probabilities else 0)
-        if len(cloud.rows):
-            profile = profile_of(cloud, self._features, self.fingerprint.kind)
-            conversion = conversion_for(profile, self.fingerprint, options, file.path)
-            self._report(file.path, conversion, photos)
-            voxel = self.config.voxelize.size
-            cloud = cloud if conversion.kind == "object" else drawn_together(cloud, profile, voxel)
-            with progress(str(file.path), len(cloud.rows), "points") as bar:
-                for rows, own, placed in placed_blocks(cloud, profile, conversion, self.fingerprint, voxel):
-                    verdict.put_block(
-                        rows, own, *self._label_block(cloud, rows, placed, photos, number, probabilities)
-                    )
-                    bar.update(int(own.sum()))
-        if not self.dataset.allows_no_label or self.dataset.task != "scenes":
-            fill_with_commonest(verdict.classes)
-        ids = self.dataset.class_map.to_ids(verdict.classes)
-        if cloud.aside.any():
-            ids[cloud.aside] = kept_ids(file, cloud.aside)
-        return Labelling(ids, verdict.confidence, verdict.probabilities)
+        with self.code.in_force():
+            number = self.category_number(category)
+            return self._predict(file, self.completed(options), photos, number, probabilities)
 
     def label_frame(
         self, frame: Frame, matrices: Matrices = AS_IT_IS, *, probabilities: bool = False
     ) -> Labelled:
         """A frame as the run's own reader gives it."""
-        predictor = Predictor(self._model, self.config, OneFrame(frame), self._runtime, self.fingerprint)
-        (labelled,) = predictor.label([frame.id], matrices=matrices, probabilities=probabilities)
+        with self.code.in_force():
+            predictor = Predictor(self._model, self.config, OneFrame(frame), self._runtime, self.fingerprint)
+            (labelled,) = predictor.label([frame.id], matrices=matrices, probabilities=probabilities)
         return labelled
 
     def completed(self, options: Options) -> Options:
@@ -194,6 +175,34 @@ class Labeller:
                     "colour as `red`, `green` and `blue`."
                 )
         return array_file(points[:, :3], named, source)
+
+    def _predict(
+        self, file: PointFile, options: Options, photos: Sequence[Photo], category: int, probabilities: bool
+    ) -> Labelling:
+        cloud = metric_cloud(file, options, self.config.dataset.set_aside)
+        if lost := len(cloud.xyz) - len(cloud.rows) - int(cloud.aside.sum()):
+            if lost == len(cloud.xyz):
+                raise InputError(f"{file.path} has no finite point. Check its coordinate columns.")
+            _log.warning("%s: %d points are NaN or infinite.", file.path, lost)
+        verdict = Verdict.blank(len(cloud.xyz), len(self.class_names) if probabilities else 0)
+        if len(cloud.rows):
+            profile = profile_of(cloud, self._features, self.fingerprint.kind)
+            conversion = conversion_for(profile, self.fingerprint, options, file.path)
+            self._report(file.path, conversion, photos)
+            voxel = self.config.voxelize.size
+            cloud = cloud if conversion.kind == "object" else drawn_together(cloud, profile, voxel)
+            with progress(str(file.path), len(cloud.rows), "points") as bar:
+                for rows, own, placed in placed_blocks(cloud, profile, conversion, self.fingerprint, voxel):
+                    verdict.put_block(
+                        rows, own, *self._label_block(cloud, rows, placed, photos, category, probabilities)
+                    )
+                    bar.update(int(own.sum()))
+        if not self.dataset.allows_no_label or self.dataset.task != "scenes":
+            fill_with_commonest(verdict.classes)
+        ids = self.dataset.class_map.to_ids(verdict.classes)
+        if cloud.aside.any():
+            ids[cloud.aside] = kept_ids(file, cloud.aside)
+        return Labelling(ids, verdict.confidence, verdict.probabilities)
 
     def _report(self, source: Path, conversion: Conversion, photos: Sequence[Photo]) -> None:
         if self.config.inputs.camera and not photos:

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from feast.config.runs import checkpoint_path
+from feast.config.runs import check_is_run, checkpoint_path
 from feast.evaluation.scorer import Scorer
 from feast.predict.labelled_data import ClassMatch, Selection, open_labelled_data
 from feast.predict.labeller import Labeller
@@ -33,7 +33,7 @@ def evaluate(
     labeller = Labeller(run, device=device, trust_code=trust_code, weights=weights)
     match, scorer = ClassMatch(labeller.dataset.class_map, classes or {}), Scorer(labeller.dataset)
     selection = Selection(Path(root) if root else None, dataset, split, frames)
-    with TemporaryDirectory() as scratch:
+    with labeller.code.in_force(), TemporaryDirectory() as scratch:
         data = open_labelled_data(labeller, selection, match, options or Options(), Path(scratch))
         with progress("evaluate", len(data.frame_ids), "frames") as bar:
             for frame_id in data.frame_ids:
@@ -56,11 +56,16 @@ def evaluate(
 
 def _weights_of(run: Path, checkpoint: str | None) -> Path:
     """Those that the run kept. Of a stopped run, the latest."""
+    check_is_run(run)
     kept, saved = run / "model.safetensors", checkpoint_path(run, checkpoint or "last")
     if kept.exists() and not checkpoint:
         return kept
-    if not saved.exists():
+    if saved.exists():
+        return saved
+    if checkpoint == "best" and checkpoint_path(run, "last").exists():
         raise InputError(
-            f"{run} has no {saved.relative_to(run)}. Name a run's folder, such as results/latest."
+            f"{run} has no best checkpoint. Training saves one when it validates with `train.keep: best`. "
+            "Leave --checkpoint out."
         )
-    return saved
+    remedy = "Leave --checkpoint out." if kept.exists() else "Let its training go on until it saves one."
+    raise InputError(f"{run} has no {saved.relative_to(run)}. {remedy}")
