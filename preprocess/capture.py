@@ -47,6 +47,7 @@ class Capture:
     kind: Kind = "scan"
     offset: tuple[float, float, float] = (0.0, 0.0, 0.0)  # subtracted from the file's xyz to fit float32
     category: int = 0  # in part segmentation: a place in `Dataset.categories`
+    borrowed: int = 0  # so many of the last points only surround the others, and need no label
 
     def in_stored_types(self) -> "Capture":
         """Far coordinates lose their offset first, since float32 holds them only to a metre."""

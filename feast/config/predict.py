@@ -57,6 +57,11 @@ class PredictSettings(Settings):
     def options(self) -> Options:
         return Options(self.unit, self.up, self.sensor, self.scales, self.columns, self.force)
 
+    @property
+    def trusts_run(self) -> bool:
+        """The configured run is the user's own."""
+        return self.trust_code or not self.run
+
     @model_validator(mode="after")
     def _fields_agree(self) -> Self:
         if self.probabilities and not self.confidence:

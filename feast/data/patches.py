@@ -13,6 +13,7 @@ from feast.data.scene import Scene, made_scene
 from feast.data.voxel_sample import voxel_sample
 from preprocess.arrays import Array, Float64, Int64
 from preprocess.stages.base import Frame
+from preprocess.stages.ingest import INGEST
 from preprocess.stages.patches import HEIGHTS, MARGIN_CELLS, PATCHES, Cells, class_areas
 
 _POINTS_PER_VOXEL = 4  # a denser patch is thinned
@@ -34,9 +35,19 @@ def frame_weights(frames: Sequence[Frame], balance: float) -> Float64:
     return weights / weights.sum()
 
 
-def windows(cells: Cells, most: int) -> list[Int64]:
-    """The cells that each window labels. Each has at `most` so many points, unless it is one cell."""
-    found, pending = [], [np.arange(len(cells.places))]
+def cells_to_label(frame: Frame) -> Int64:
+    """Those that hold more than borrowed points."""
+    cells = frame.load(PATCHES)
+    if not frame.borrowed:
+        return np.arange(len(cells.places))
+    file_rows = frame.load(INGEST).file_rows
+    is_own = file_rows.take(cells.entry.read("rows")) < len(file_rows) - frame.borrowed
+    return np.flatnonzero(np.logical_or.reduceat(is_own, cells.points.cumsum() - cells.points))
+
+
+def windows(cells: Cells, wanted: Int64, most: int) -> list[Int64]:
+    """The `wanted` cells, as windows that each label at `most` so many points, or else one cell."""
+    found, pending = [], [wanted]
     while pending:
         rows = pending.pop()
         if (parts := min(-(-int(cells.points[rows].sum()) // most), len(rows))) == 1:
@@ -73,7 +84,8 @@ class PatchSampler(Sampler):
 
     def _windows_of(self, frame: Frame) -> list[Int64]:
         if not self._windows or self._windows[0] is not frame:
-            self._windows = frame, windows(frame.load(PATCHES), self.config.evaluate.max_points)
+            most = self.config.evaluate.max_points
+            self._windows = frame, windows(frame.load(PATCHES), cells_to_label(frame), most)
         return self._windows[1]
 
     def _scene(self, frame: Frame, cells: Array) -> Scene:

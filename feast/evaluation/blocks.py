@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from preprocess.arrays import Array, Bool, Int32
+from preprocess.geometry.voxels import CELL_LIMIT
 
 BLOCK_POINTS = 3_000_000
 _FEW_POINTS = 2000
@@ -18,10 +19,25 @@ def blocks(xyz: Array, rows: Int32, widest: float, window: float = np.inf) -> It
 
     No block is wider than `widest`, and only one of few points is wider than `window`.
     """
+    for group in _groups(xyz, rows):
+        yield from _halves(xyz, group, np.ones(len(group), bool), widest, window)
+
+
+def block_groups(xyz: Array, rows: Int32, widest: float) -> Iterator[list[Int32]]:
+    """The rows that each block labels, for blocks that choose their own margins within their group."""
+    for group in _groups(xyz, rows):
+        yield [taken[own] for taken, own in _halves(xyz, group, np.ones(len(group), bool), widest, np.inf)]
+
+
+def widest_block(voxel: float) -> float:
+    return CELL_LIMIT * voxel / 4
+
+
+def _groups(xyz: Array, rows: Int32) -> Iterator[Int32]:
+    """Far outliers go apart, so that they change nothing about the rest."""
     while len(rows):
-        # Far outliers go apart, so that they change nothing about the rest.
         stray = _strays(xyz, rows)
-        yield from _halves(xyz, rows[~stray], np.ones(np.count_nonzero(~stray), bool), widest, window)
+        yield rows[~stray]
         rows = rows[stray]
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from feast.config.predict import PredictSettings
+from feast.config.runs import read_run_config
 from feast.pipeline.steps import STATE
 from feast.predict.inputs import Input, find_inputs, shared_out
 from feast.predict.outputs import OutputKeys, Outputs
 from feast.predict.request import Request
+from feast.predict.tiling import Tiling
 from preprocess.errors import InputError
 from preprocess.formats.companions import Tree
 
@@ -75,9 +77,10 @@ def plan_prediction(
     request = request_of(settings)
     due = inputs = find_inputs(settings.inputs, settings.out, as_npy=request.as_npy)
     journal = Outputs(settings.out, ()).journal
-    if not all_due:
+    if journal.attempts and not all_due:
         keys = OutputKeys(run, request)
-        due = [one for one in inputs if not journal.is_finished(keys.of(one))]
+        tiling = Tiling(inputs, read_run_config(run, settings.trusts_run), request.options, journal.boxes)
+        due = [one for one in inputs if not journal.is_finished(keys.of(one, tiling.neighbours(one)))]
     jobs = settings.jobs or (_cluster_jobs(due) if on_cluster else 1)
     return Prediction(settings, run, settings.out, device, inputs, shared_out(due, jobs))
 

@@ -19,7 +19,7 @@ def label_share(key: str, threads: int, output: Path) -> None:
         plan.run,
         device=plan.device,
         threads=threads_of_rank(threads, 1, by_srun=False),
-        trust_code=plan.settings.trust_code or not plan.settings.run,  # the configured run is the user's own
+        trust_code=plan.settings.trusts_run,
     )
     files = FileLabeller(labeller, plan.inputs, plan.out, request_of(plan.settings), job=number + 1)
     write_text(output, json.dumps(files.label(plan.shares[number], resume=True)))

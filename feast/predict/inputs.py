@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,15 @@ class Input(NamedTuple):
     @property
     def size(self) -> int:
         return self.path.stat().st_size if self.path.exists() else 0
+
+    @property
+    def stamps(self) -> list[tuple[int, int]]:
+        return stamps_of([self.path, *self.tree.parts(self.path)])
+
+
+def stamps_of(files: Iterable[Path]) -> list[tuple[int, int]]:
+    """Sizes and times, since reading a whole survey to learn that it is unchanged would take hours."""
+    return [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
 
 
 def find_inputs(named: Sequence[Path], out: Path, *, as_npy: bool) -> list[Input]:

@@ -6,7 +6,7 @@ No entry depends on the order of the others.
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,9 @@ class Journal:
         self._finished: dict[str, list[list[Version]]] = {}  # by key, each time that it was done
         self._sources: dict[Version, str] = {}
         self.attempts = Counter[str]()  # by key
+        self.boxes: dict[str, Any] = {}  # of the inputs, since most formats must be read whole for one
+        for entry in _entries((out / _FOLDER).glob("boxes-*")):
+            self.boxes |= entry
         for entry in _entries([out / PREDICTED, *(out / _FOLDER).glob("written-*")]):
             with suppress(TypeError):
                 self._written.update(entry.items())
@@ -48,6 +51,11 @@ class Journal:
             all(self._version(Path(name)) == (name, time) for name, time in versions)
             for versions in self._finished.get(key, ())
         )
+
+    def note_boxes(self, boxes: Mapping[str, Any]) -> None:
+        if new := {key: box for key, box in boxes.items() if key not in self.boxes}:
+            self.boxes |= new
+            self._append("boxes", new)
 
     def note_begun(self, key: str) -> None:
         self._append("progress", {"begun": key})

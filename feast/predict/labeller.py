@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -15,7 +15,9 @@ from feast.config.training import OpsSettings
 from feast.evaluation.predictor import AS_IT_IS, Labelled, Matrices, Predictor, fill_with_commonest
 from feast.evaluation.verdict import Verdict
 from feast.models.weights import load_model
-from feast.predict.placing import drawn_together, passes, placed_blocks
+from feast.predict.margins import Margin, SurveyTile
+from feast.predict.placing import Block, drawn_together, passes, placed_blocks
+from feast.predict.request import read_as_in_training
 from feast.runtime.runtime import start_runtime
 from preprocess.arrays import Array, Float32, Int32
 from preprocess.capture import COLOUR, NORMAL, Photo
@@ -25,7 +27,7 @@ from preprocess.formats.point_file import PointFile
 from preprocess.intake.cloud import MetricCloud, array_file, kept_ids, metric_cloud
 from preprocess.intake.conversion import Conversion, conversion_for, to_capture
 from preprocess.intake.features import by_feature
-from preprocess.intake.fingerprint import profile_of
+from preprocess.intake.fingerprint import Profile, profile_of
 from preprocess.intake.options import Options, Unit, Up
 from preprocess.intake.values import groups_of, title_of
 from preprocess.progress import progress
@@ -119,10 +121,22 @@ class Labeller:
         category: str | None = None,
         *,
         probabilities: bool = False,
+        margins: Sequence[Margin] = (),
     ) -> Labelling:
+        """A run on patches also reads `margins`, which come from the `rim` of each tile beside this one."""
         with self.code.in_force():
             number = self.category_number(category)
-            return self._predict(file, self.completed(options), photos, number, probabilities)
+            return self._predict(file, self.completed(options), photos, number, probabilities, margins)
+
+    def rim(self, file: PointFile, options: Options) -> list[Margin]:
+        """What a tile can lend to its neighbours."""
+        options = self.completed(options)
+        cloud = metric_cloud(file, options, self.config.dataset.set_aside)
+        if not len(cloud.rows):
+            return []
+        with self.code.in_force():
+            _, conversion = self._conversion(cloud, options)
+            return SurveyTile(cloud, conversion, self._features, self.config.cells).rim()
 
     def label_frame(
         self, frame: Frame, matrices: Matrices = AS_IT_IS, *, probabilities: bool = False
@@ -143,14 +157,9 @@ class Labeller:
         ):
             raise InputError(f"sensor is {options.sensor!r}. Give its x, y and z.")
         scales = by_feature(options.scales, self._features)
-        own = self.config.dataset
-        return replace(
-            options,
-            usual_unit=own.unit,
-            up=options.up or own.up or ("y" if self.fingerprint.kind == "object" else None),
-            scales={**own.scales, **scales},
-            columns=options.columns or own.columns,
-        )
+        options = read_as_in_training(options, own := self.config.dataset)
+        up = options.up or ("y" if self.fingerprint.kind == "object" else None)
+        return replace(options, up=up, scales={**own.scales, **scales})
 
     def category_number(self, category: str | None) -> int:
         names = list(self.dataset.categories)
@@ -177,7 +186,13 @@ class Labeller:
         return array_file(points[:, :3], named, source)
 
     def _predict(
-        self, file: PointFile, options: Options, photos: Sequence[Photo], category: int, probabilities: bool
+        self,
+        file: PointFile,
+        options: Options,
+        photos: Sequence[Photo],
+        category: int,
+        probabilities: bool,
+        margins: Sequence[Margin],
     ) -> Labelling:
         cloud = metric_cloud(file, options, self.config.dataset.set_aside)
         if lost := len(cloud.xyz) - len(cloud.rows) - int(cloud.aside.sum()):
@@ -186,17 +201,14 @@ class Labeller:
             _log.warning("%s: %d points are NaN or infinite.", file.path, lost)
         verdict = Verdict.blank(len(cloud.xyz), len(self.class_names) if probabilities else 0)
         if len(cloud.rows):
-            profile = profile_of(cloud, self._features, self.fingerprint.kind)
-            conversion = conversion_for(profile, self.fingerprint, options, file.path)
+            profile, conversion = self._conversion(cloud, options)
             self._report(file.path, conversion, photos)
-            voxel = self.config.voxelize.size
-            cloud = cloud if conversion.kind == "object" else drawn_together(cloud, profile, voxel)
             with progress(str(file.path), len(cloud.rows), "points") as bar:
-                for rows, own, placed in placed_blocks(cloud, profile, conversion, self.fingerprint, voxel):
+                for block in self._blocks(cloud, profile, conversion, photos, margins):
                     verdict.put_block(
-                        rows, own, *self._label_block(cloud, rows, placed, photos, category, probabilities)
+                        block.rows, block.own, *self._label_block(block, category, probabilities)
                     )
-                    bar.update(int(own.sum()))
+                    bar.update(int(block.own.sum()))
         if not self.dataset.allows_no_label or self.dataset.task != "scenes":
             fill_with_commonest(verdict.classes)
         ids = self.dataset.class_map.to_ids(verdict.classes)
@@ -217,18 +229,30 @@ class Labeller:
         if conversion.estimated:
             _log.warning("%s: its points put the sensor at %.1f, %.1f, %.1f m.", source, *conversion.sensor)
 
-    def _label_block(
+    def _conversion(self, cloud: MetricCloud, options: Options) -> tuple[Profile, Conversion]:
+        profile = profile_of(cloud, self._features, self.fingerprint.kind)
+        return profile, conversion_for(profile, self.fingerprint, options, cloud.path)
+
+    def _blocks(
         self,
         cloud: MetricCloud,
-        rows: Int32,
+        profile: Profile,
         conversion: Conversion,
         photos: Sequence[Photo],
-        category: int,
-        probabilities: bool,
-    ) -> tuple[Int32, Verdict]:
+        margins: Sequence[Margin],
+    ) -> Iterator[Block]:
+        voxel = self.config.voxelize.size
+        cloud = cloud if conversion.kind == "object" else drawn_together(cloud, profile, voxel)
+        if self.config.patches.voxels and conversion.kind == "room":
+            yield from SurveyTile(cloud, conversion, self._features, self.config.cells).blocks(margins)
+            return
+        for rows, own, placed in placed_blocks(cloud, profile, conversion, self.fingerprint, voxel):
+            capture = to_capture(cloud, rows, placed, self._features, photos)
+            yield Block(rows, own, capture, passes(placed, self.fingerprint, self.config.augment))
+
+    def _label_block(self, block: Block, category: int, probabilities: bool) -> tuple[Int32, Verdict]:
         """The order in which the network had the block's points, and its verdict on them."""
-        source, capture = str(cloud.path), to_capture(cloud, rows, conversion, self._features, photos)
-        frame = computed_frame(source, replace(capture, category=category), self.config.all_stages)
-        matrices = passes(conversion, self.fingerprint, self.config.augment)
-        labelled = self.label_frame(frame, matrices, probabilities=probabilities)
+        capture = replace(block.capture, category=category)
+        frame = computed_frame(str(capture.source), capture, self.config.all_stages)
+        labelled = self.label_frame(frame, block.matrices, probabilities=probabilities)
         return frame.load(INGEST).file_rows, labelled.verdict

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from feast.config.runs import finished_weights
-from feast.predict.inputs import Input
+from feast.predict.inputs import Input, stamps_of
 from feast.predict.journal import Journal
 from feast.predict.request import Request
 from preprocess.cache.inventory import file_digest
@@ -60,18 +60,12 @@ class OutputKeys:
         self._finds_cameras = request.cameras is None
         self._common = key_of(digests, repr(asdict(request)))
 
-    def of(self, one: Input) -> str:
-        """By sizes and times, since reading a whole survey to learn that it is done would take hours."""
+    def of(self, one: Input, neighbours: Sequence[Input]) -> str:
         stamps = []
         with suppress(InputError, OSError):  # labelling meets the same fault, and explains it
-            for file in self._files(one):
-                stat = file.stat()
-                stamps.append((stat.st_size, stat.st_mtime_ns))
+            stamps += one.stamps
+            for image_and_calibration in one.tree.cameras(one.path.absolute()) if self._finds_cameras else ():
+                stamps += stamps_of(image_and_calibration)
+            for neighbour in neighbours:
+                stamps += neighbour.stamps
         return key_of(self._common, str(one.path), one.place, stamps)
-
-    def _files(self, one: Input) -> Iterator[Path]:
-        """All that labelling it reads."""
-        yield one.path
-        yield from one.tree.parts(one.path)
-        for image_and_calibration in one.tree.cameras(one.path.absolute()) if self._finds_cameras else ():
-            yield from image_and_calibration

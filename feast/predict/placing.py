@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from feast.config.training import AugmentSettings
-from feast.evaluation.blocks import blocks
+from feast.evaluation.blocks import blocks, widest_block
 from feast.evaluation.predictor import AS_IT_IS, Matrices
 from preprocess.arrays import Array, Bool, Int32
-from preprocess.geometry.voxels import CELL_LIMIT
+from preprocess.capture import Capture
 from preprocess.intake.cloud import MetricCloud
 from preprocess.intake.conversion import Conversion, with_own_sensor
 from preprocess.intake.fingerprint import Fingerprint, Profile
@@ -18,6 +19,13 @@ _SENSOR_REACH = 200  # metres; a block that lies farther from the sensor was not
 _SWEEP_WIDTH = 70.0  # metres, at the least
 _ALONE = 1000  # voxels between points, which is beyond any convolution's reach
 _SCALES = (0.97, 1.03)
+
+
+class Block(NamedTuple):
+    rows: Int32  # in the file, of each of the capture's points
+    own: Bool  # the points that it labels; the others' rows mean nothing
+    capture: Capture
+    matrices: Matrices = AS_IT_IS
 
 
 def drawn_together(cloud: MetricCloud, profile: Profile, voxel: float) -> MetricCloud:
@@ -37,7 +45,7 @@ def placed_blocks(
     widths = trained.geometry.get("width")
     width = max(widths.high if widths else 0, _SWEEP_WIDTH)
     is_map = bool(widths or conversion.estimated) and profile.is_wider_than_a_sweep(width)
-    for rows, own in blocks(cloud.xyz, cloud.rows, CELL_LIMIT * voxel / 4, width if is_map else np.inf):
+    for rows, own in blocks(cloud.xyz, cloud.rows, widest_block(voxel), width if is_map else np.inf):
         if conversion.kind == "scan" and (is_map or _is_apart(cloud.xyz[rows], conversion)):
             yield rows, own, with_own_sensor(conversion, cloud, rows, trained)
         else:

@@ -1,9 +1,10 @@
 """What a user asks for, whether of the command or of the workflow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from preprocess.datasets.base import DatasetSettings
 from preprocess.intake.options import Options
 
 
@@ -17,3 +18,10 @@ class Request:
     category: str | None
     confidence: bool
     probabilities: bool
+
+
+def read_as_in_training(options: Options, own: DatasetSettings) -> Options:
+    """The unit, up axis and columns of the run's own clouds, unless the user says otherwise."""
+    return replace(
+        options, usual_unit=own.unit, up=options.up or own.up, columns=options.columns or own.columns
+    )

@@ -72,6 +72,15 @@ def read_las(path: Path) -> PointFile:
     )
 
 
+def read_las_corners(path: Path) -> PointFile | None:
+    """The two corners of the header's box. None if its writer did not fill them in."""
+    layout = read_layout(path)
+    corners = np.array(layout.corners)
+    if not (layout.count and np.isfinite(corners).all() and (corners[0] < corners[1])[:2].all()):
+        return None
+    return PointFile(path, corners, {}, path.name, copy_of(path), stated_by_las(layout))
+
+
 def _decode(
     layout: Layout, dimensions: Sequence[Dimension], axes: Sequence[Dimension] = ()
 ) -> tuple[Float64, dict[Dimension, Array]]:

@@ -22,7 +22,7 @@ VLR, _EVLR = struct.Struct("<2s16sHH32s"), struct.Struct("<2s16sHQ32s")
 # Places in the header
 POINTS_START, VLR_COUNT, POINT_SIZE = 96, 100, 105
 _WAVEFORMS_START, _EVLRS_START = 227, 235
-_HEADER = struct.Struct("<4s2xH17xB68xHIIBHI20x3d3d48x")
+_HEADER = struct.Struct("<4s2xH17xB68xHIIBHI20x3d3d6d")
 _SINCE_1_4 = struct.Struct("<QIQ")
 _WKT_BIT, _COMPRESSED_BITS = 0x10, 0xC0
 _UNCHUNKED = b"\1\0"  # how the LASzip record of the oldest files starts
@@ -57,6 +57,7 @@ class Layout:
     count: int
     scales: tuple[float, ...]
     offsets: tuple[float, ...]
+    corners: tuple[list[float], list[float]]  # the lowest and highest x, y and z, as the header has them
     prefers_wkt: bool
     records: list[Record]  # only the kinds that we read
     vlr_count: int
@@ -102,7 +103,8 @@ def read_layout(path: Path) -> Layout:
         point_size,
         count,
         tuple(frame[:3]),
-        tuple(frame[3:]),
+        tuple(frame[3:6]),
+        (frame[7::2], frame[6::2]),
         bool(encoding & _WKT_BIT),
         records,
         vlr_count,

@@ -7,7 +7,7 @@ from pathlib import Path
 from preprocess.cache.inventory import open_raw, read_raw
 from preprocess.errors import InputError
 from preprocess.formats.e57 import read_e57
-from preprocess.formats.las import read_las
+from preprocess.formats.las import read_las, read_las_corners
 from preprocess.formats.layout import CLOUD_SUFFIXES, PROJECTION, TEXT_SUFFIXES
 from preprocess.formats.npy import read_npy
 from preprocess.formats.pcd import read_pcd
@@ -46,10 +46,18 @@ def read_points(path: Path, columns: Sequence[str] | None = None) -> PointFile:
     if path.name == COORDINATES:
         return read_pointcept(path)
     file = _NAMED[suffix](path) if suffix in _NAMED else _MAYBE_UNNAMED[suffix](path, columns)
-    return file if file.stated.crs or file.stated.horizontal_unit else _with_projection(file)
+    return _with_projection(file)
+
+
+def read_outline(path: Path, columns: Sequence[str] | None = None) -> PointFile:
+    """Points with the same box as the file's: two from its header if that has them, or else all."""
+    corners = read_las_corners(path) if _NAMED.get(path.suffix.lower()) is read_las else None
+    return _with_projection(corners) if corners else read_points(path, columns)
 
 
 def _with_projection(file: PointFile) -> PointFile:
+    if file.stated.crs or file.stated.horizontal_unit:
+        return file
     sidecars = (file.path.with_suffix(suffix) for suffix in (PROJECTION, PROJECTION.upper()))
     if not (path := next(filter(Path.is_file, sidecars), None)):
         return file

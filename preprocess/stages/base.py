@@ -57,6 +57,11 @@ class Frame:
         return self._entry_of(stage.name)
 
     @property
+    def borrowed(self) -> int:
+        """See `Capture.borrowed`. A cached frame has none."""
+        return self._capture.borrowed if self._capture else 0
+
+    @property
     def capture(self) -> Capture:
         if self._capture is None:
             raise InputError(f"frame {self.id} comes from the cache and has no raw data")
