@@ -14,6 +14,7 @@ from feast.pipeline.keys import run_keys, stage_key
 from feast.training.image_encoder import EncoderSource, locate_encoder
 from preprocess.cache.code import code_digest, own_files, working_folder_code
 from preprocess.datasets.base import DatasetSettings, RawFrame, Survey
+from preprocess.datasets.folder.findings import FEATURE_OFFER
 from preprocess.errors import InputError
 from preprocess.extensions import is_reference, use_code_in
 from preprocess.files import point_link, write_files
@@ -184,4 +185,6 @@ def _plan_data(config: Config, survey: Survey) -> dict[str, Any]:
     views = dict.fromkeys(ids.get("train", ()), config.views)
     shards = plan_shards(frames, config.cache.frames_per_shard, config.all_stages, _origins(config), views)
     found = {name: getattr(survey, name) for name in ("official", "missing", "fingerprint")}
-    return found | {"splits": ids, "shards": shards, "notes": list(survey.notes)}
+    is_explained = "dataset.features" in config.auto.reasons  # by the plan of folder-auto
+    notes = [note for note in survey.notes if not (is_explained and note.endswith(FEATURE_OFFER))]
+    return found | {"splits": ids, "shards": shards, "notes": notes}

@@ -10,6 +10,7 @@ from feast.evaluation.blocks import block_groups, widest_block
 from feast.predict.placing import Block
 from preprocess.arrays import Array, Bool, Float32, Float64, Int32
 from preprocess.capture import IGNORED
+from preprocess.geometry.boxes import box_of, gaps, within
 from preprocess.intake.cloud import MetricCloud
 from preprocess.intake.conversion import Conversion, to_capture
 from preprocess.stages.patches import CellSettings
@@ -24,11 +25,6 @@ class Margin(NamedTuple):
         """What a piece in this box [2, 3] needs: all that is near it, and farther out only the floors."""
         needed = _needed(self.xyz, self.is_floor, box, cells)
         return Margin(self.xyz[needed], self.features[needed], self.is_floor[needed])
-
-
-def box_of(xyz: Array) -> Float64:
-    """[2, 3] the lowest and the highest coordinates."""
-    return np.array([[values.min(), values.max()] for values in xyz.T], np.float64).T
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,7 @@ class SurveyTile:
         parts = [capture.points]
         for xyz, features, _ in margins:
             # A far floor comes twice, since one with no other point on it would be taken for noise.
-            copies = np.where(_within(xyz, box, self.cells.margins[0], axes=2), 1, 2)
+            copies = np.where(within(xyz[:, :2], box, self.cells.margins[0]), 1, 2)
             parts.append(np.hstack([xyz - capture.offset, features], dtype=np.float32).repeat(copies, axis=0))
         points = np.concatenate(parts)
         added = (0, len(points) - len(rows))
@@ -94,18 +90,6 @@ class SurveyTile:
         return [Margin(self.cloud.xyz[rows].astype(np.float64, copy=False), features, is_floor[chosen])]
 
 
-def gaps(boxes: Float64, box: Float64) -> Float64:
-    """[..., 3] along each axis, from `boxes` [..., 2, 3] to one box. An overlap is negative."""
-    return np.maximum(boxes[..., 0, :], box[0]) - np.minimum(boxes[..., 1, :], box[1])
-
-
 def _needed(xyz: Array, is_floor: Bool, box: Float64, cells: CellSettings) -> Bool:
     near, far = cells.margins
-    return _within(xyz, box, far) & (is_floor | _within(xyz, box, near, axes=2))
-
-
-def _within(xyz: Array, box: Float64, reach: float, axes: int = 3) -> Bool:
-    inside = np.ones(len(xyz), bool)
-    for values, low, high in zip(xyz.T[:axes], box[0] - reach, box[1] + reach, strict=False):
-        inside &= (low <= values) & (values <= high)
-    return inside
+    return within(xyz, box, far) & (is_floor | within(xyz[:, :2], box, near))

@@ -8,11 +8,11 @@ import numpy as np
 
 from feast.config.schema import Config
 from feast.predict.inputs import Input
-from feast.predict.margins import box_of, gaps
 from feast.predict.request import read_as_in_training
 from preprocess.arrays import Array, Float64
 from preprocess.cache.keys import key_of
 from preprocess.formats.points import read_outline
+from preprocess.geometry.boxes import box_of, gaps
 from preprocess.intake.cloud import SetAside, metric_cloud
 from preprocess.intake.options import Options
 

@@ -16,6 +16,7 @@ from preprocess.intake.values import groups_of, title_of
 
 ByPath = Mapping[Path, Contents]
 
+FEATURE_OFFER = "dataset.features can ask for it."  # ends a note on a feature that is not used
 _NO_LABEL_YET = (0, 1, 255, 65535)  # LAS's "never classified" and "unassigned", and the widest ids
 _MOST_NOISE = 0.1  # of the points; an id of LAS's noise that more have is a class of the user's
 _MOST_FOUND_IDS = 256
@@ -123,7 +124,7 @@ def feature_notes(clouds: ByPath, training: ByPath, names: Sequence[str]) -> Ite
         if group[0] in names and lacking:
             yield f"{some(lacking)}: no {title}, or only a constant, so it is filled in."
         elif group[0] not in names and 0 < 2 * len(having) < len(training):
-            yield f"{title} is not used, since only {some(having)} has it. dataset.features can ask for it."
+            yield f"{title} is not used, since only {some(having)} has it. {FEATURE_OFFER}"
 
 
 def some(paths: Sequence[Path]) -> str:
