@@ -104,6 +104,24 @@ def test_jobs_borrow_from_each_others_files_and_a_new_tile_makes_its_neighbours_
     assert agreement(whole, *reassembled(tmp_path / "out", pieces)) > 0.99
 
 
+def test_a_neighbour_lends_all_near_points_and_farther_out_the_lowest_of_each_column(labeller, tmp_path):
+    level = TOWN[:, :3] * [1, 1, 0] + np.outer(np.random.default_rng(0).random(len(TOWN)), [0, 0, 0.2])
+    file = read_points(write_tile(tmp_path / "a.las", np.column_stack([level, TOWN[:, 3:]])))
+    (rim,) = labeller.rim(file, Options(unit="m"))
+    to_the_west = np.array([[-50, 0, 0], [0, SIDE, 1]]) + UTM * [1, 1, 0]
+    lent = rim.around(to_the_west, labeller.config.cells).xyz
+    edge = UTM[0] + 16
+    assert (lent[:, 0] <= edge).sum() == (file.xyz[:, 0] <= edge).sum()
+
+    def lowest(xyz):
+        xyz = xyz[xyz[:, 0] > edge]
+        return {(round(x, 2) // 2, round(y, 2) // 2): z for x, y, z in xyz[np.argsort(-xyz[:, 2])].tolist()}
+
+    floors = lowest(lent)
+    assert floors.items() <= lowest(file.xyz).items() and len(floors) > 0.99 * 52 * 60
+    assert (lent[:, 0] > edge).sum() == len(floors)
+
+
 def test_rims_are_kept_only_while_a_later_tile_needs_them(labeller, tmp_path):
     for number in range(8):  # of a row, in which each reaches the next alone
         write_tile(tmp_path / f"in/{number}.las", TOWN[::10] + np.array([250 * number, 0, 0, 0, 0]))
