@@ -17,6 +17,7 @@ from tests.tiny import IMAGE_SIZE, P2, TR, built, street, write_frame
 # When one of these digests changes, raise that stage's version too: users' caches are keyed on it.
 PINNED = {
     "ingest": (3, "9ffa13a4fcd1d094"),
+    "patches": (1, "b493e2e3a8ce653a"),
     "voxelize": (1, "0be8ef62bd6297be"),
     "range_images": (1, "b9fbc61a468a2cb5"),
     "correspondences": (1, "b61e8a5ceab9b2b7"),
