@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 ROOT := ../shared/data/semantickitti
 OPEN3D_LIBRARIES := libusb-1.0-0 libegl1 libgl1

@@ -2,7 +2,7 @@
 name: feast-mamba-gpu
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.12
+  - python=3.13  # spconv has no later build
   - pip
   # Open3D's system libraries, so that no root is needed
   - libusb

@@ -3,7 +3,7 @@
 name: feast-mamba
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.12
+  - python=3.14
   - pip
   # Open3D's system libraries, so that no root is needed
   - libusb

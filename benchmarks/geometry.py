@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -78,8 +79,8 @@ def contests(xyz: Float32, camera: Camera) -> Iterator[Contest]:
             "NumPy": at_each_level(peers.numpy_table),
             "Open3D": at_each_level(peers.open3d_table),
             "SciPy": at_each_level(peers.scipy_table),
-            "spconv": at_each_level(peers.spconv_pairs),
-        },
+        }
+        | ({"spconv": at_each_level(peers.spconv_pairs)} if find_spec("spconv") else {}),
         same_tables,
     )
     yield Contest(

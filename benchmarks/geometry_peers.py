@@ -7,8 +7,6 @@ import open3d
 import torch
 from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
-from spconv.core import ConvAlgo
-from spconv.pytorch.ops import get_indice_pairs
 
 from preprocess.arrays import Array, Float32, Int32, Int64
 from preprocess.geometry.projection import Camera
@@ -91,6 +89,9 @@ def open3d_table(cells: Int32) -> Int32:
 
 def spconv_pairs(cells: Int32) -> tuple[Array, Array]:
     """Its own pair lists, which is all that its convolution needs."""
+    from spconv.core import ConvAlgo
+    from spconv.pytorch.ops import get_indice_pairs
+
     columns = np.zeros((4, len(cells)), np.int32)
     columns[1:] = cells.T
     columns -= columns.min(axis=1, keepdims=True)

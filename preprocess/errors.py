@@ -1,8 +1,6 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
 
-Item = TypeVar("Item")
 _MOST_FAULTS = 10
 
 
@@ -25,7 +23,7 @@ class BadShardError(InputError):
         return f"{self.fault}. Delete {self.shard} if it is there, and run `snakemake preprocess`."
 
 
-def each_or_faults(work: Callable[[Item], None], items: Iterable[Item]) -> None:
+def each_or_faults[Item](work: Callable[[Item], None], items: Iterable[Item]) -> None:
     """Goes on after a fault, so that the user hears of several at once."""
     faults: list[str] = []
     for item in items:

@@ -8,15 +8,13 @@ from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BeforeValidator, model_validator
 from pydantic.alias_generators import to_snake
 
 from preprocess.errors import InputError
 from preprocess.settings import Settings
-
-Section = TypeVar("Section", bound=Settings)
 
 _REFERENCE = re.compile(r"[^\W\d]\w*(\.\w+)*:\w+")
 _guard: ContextVar[tuple[Collection[str], Callable[[str], str]] | None] = ContextVar("guard", default=None)
@@ -108,7 +106,7 @@ def name_in(values: object) -> str:
     return name
 
 
-def configured(section: type[Section], values: Any) -> Section:
+def configured[Section: Settings](section: type[Section], values: Any) -> Section:
     """The settings of a component whose class has been found."""
     if isinstance(values, section):
         return values

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST, Cloud
 from preprocess.stages.memory import computed_frame
 from preprocess.stages.range_images import RANGE_IMAGES
-
-Item = TypeVar("Item")
 
 _ALMOST_NONE = 0.01  # of a frame's points; a car's camera sees a tenth or more
 _CLAMPED = 0.1  # of a scan's points, beyond the range image's edges
@@ -45,7 +43,7 @@ class FrameAudit:
         return bool(self.coverage) and min(shares) < _ALMOST_NONE
 
 
-def evenly_spaced(items: Sequence[Item], count: int) -> list[Item]:
+def evenly_spaced[Item](items: Sequence[Item], count: int) -> list[Item]:
     return [items[round(place)] for place in np.linspace(0, len(items) - 1, min(count, len(items)))]
 
 

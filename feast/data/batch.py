@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numba
 import numpy as np
@@ -15,8 +15,6 @@ from torch.nn import functional
 
 from feast.ops.sparse_conv import NeighbourTable
 from preprocess.arrays import Array
-
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -132,7 +130,7 @@ def index_tensor(indices: Array) -> Tensor:
     return torch.from_numpy(indices.astype(np.int64, copy=False))
 
 
-def to_device(value: Record, device: torch.device) -> Record:
+def to_device[Record](value: Record, device: torch.device) -> Record:
     """An upload from memory that is not pinned may wait for all the work that the GPU has been given."""
 
     def moved(tensor: Tensor) -> Tensor:
@@ -142,7 +140,7 @@ def to_device(value: Record, device: torch.device) -> Record:
     return map_tensors(value, moved)
 
 
-def map_tensors(value: Record, change: Callable[[Tensor], Tensor]) -> Record:
+def map_tensors[Record](value: Record, change: Callable[[Tensor], Tensor]) -> Record:
     """A batch, or any part of one, with every tensor changed."""
     changed: Any = value
     if isinstance(value, Tensor):

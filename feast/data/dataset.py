@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,8 +15,6 @@ from feast.data.samplers import Sampler
 from preprocess.arrays import Float64
 from preprocess.errors import InputError
 from preprocess.stages.base import Frame
-
-Sample = TypeVar("Sample", bound=Clouds)
 
 
 class FrameDataset(Dataset[Clouds]):
@@ -70,6 +67,6 @@ class FrameDataset(Dataset[Clouds]):
         return cut_objects(map(self.sampler.whole, frames), settings)
 
 
-def collate(samples: Sequence[Sample]) -> Sample:
+def collate[Sample: Clouds](samples: Sequence[Sample]) -> Sample:
     """Pack samples end to end, as a DataLoader's `collate_fn`."""
     return samples[0] if len(samples) == 1 else type(samples[0]).pack(samples)

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -19,9 +19,6 @@ from preprocess.stages.base import Frame
 from preprocess.stages.store import Frames
 
 _GRACE_SECONDS = 25
-
-Asked = TypeVar("Asked")
-Loaded = TypeVar("Loaded")
 
 
 class BatchRequest(NamedTuple):
@@ -78,7 +75,7 @@ def within_budget(samples: Sequence[Clouds], budget: int) -> list[list[Clouds]]:
     return groups
 
 
-def load(
+def load[Asked, Loaded](
     make: Callable[[Asked], Loaded], requests: Iterable[Asked], workers: int, *, pinned: bool = False
 ) -> Iterator[Loaded]:
     """map(make, requests), in worker processes if there are any."""

@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-Block = TypeVar("Block", bound=nn.Module)
 
-
-def recomputable(block: Block) -> Block:
+def recomputable[Block: nn.Module](block: Block) -> Block:
     """With `train.checkpoint_activations`, this block runs again in the backward pass."""
     vars(block)["recomputable"] = True
     return block

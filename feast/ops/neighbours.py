@@ -1,15 +1,13 @@
 """A table of neighbours, and what the back ends derive from it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
 
 from feast.ops.checks import check_indices, check_shapes
-
-Derived = TypeVar("Derived")
 
 # A registered operator takes only tensors, so a back end finds the NeighbourTable by its tensor's memory.
 _living: WeakValueDictionary[tuple[object, ...], "NeighbourTable"] = WeakValueDictionary()
@@ -35,7 +33,7 @@ class NeighbourTable:
             _living[_place(self.table)] = self
 
 
-def derive(make: Callable[[Tensor], Derived], table: Tensor) -> Derived:
+def derive[Derived](make: Callable[[Tensor], Derived], table: Tensor) -> Derived:
     """make(table), computed once for as long as a NeighbourTable of that table lives."""
     neighbours = _living.get(_place(table)) or NeighbourTable(table)
     if make not in neighbours.derived:

@@ -4,14 +4,12 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from feast.runtime.environment import RENDEZVOUS, is_rank
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -24,7 +22,7 @@ class Ranks:
         """The leader alone writes files."""
         return self.own == 0
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         if self.count == 1:
             return [value]
         values: list[Any] = [None] * self.count

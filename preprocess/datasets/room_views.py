@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,8 +21,6 @@ WITHOUT_CAMERA = "set model.camera: false"
 _CANDIDATES = 128  # bounds the time spent on a room, however many frames it has
 _CELL = 0.05  # metres; coverage is counted in cubes of this size
 _OFF_CENTRE = 0.1  # share of an image's side by which its principal point may miss the middle
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def photo_count(settings: DatasetSettings, *, needs_images: bool = False) -> int
     return settings.images_per_room if settings.images else 0
 
 
-def candidates(frames: Sequence[Item], count: int) -> list[Item]:
+def candidates[Item](frames: Sequence[Item], count: int) -> list[Item]:
     """The frames among which `count` are chosen, evenly spaced."""
     kept = min(len(frames), max(_CANDIDATES, 2 * count))
     return [frames[place * len(frames) // kept] for place in range(kept)]

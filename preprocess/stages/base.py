@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
 from preprocess.capture import Capture
@@ -10,15 +10,13 @@ from preprocess.errors import InputError
 from preprocess.extensions import Component
 from preprocess.settings import Settings
 
-Record = TypeVar("Record")
-
 
 def _as_stored(entry: Entry, _: "Frame") -> Any:
     return entry
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Stage(Generic[Record]):
+class Stage[Record]:
     name: str  # also its section of the config, if it has settings
     version: int = 1  # raise it when a built-in stage's output changes; a user's code is in its key
     reads: tuple["Stage[Any]", ...]  # every stage that `compute` or `decode` loads
@@ -47,7 +45,7 @@ class Frame:
         self._capture = capture
         self._records: dict[str, Any] = {}
 
-    def load(self, stage: Stage[Record]) -> Record:
+    def load[Record](self, stage: Stage[Record]) -> Record:
         if stage.name not in self._records:
             self._records[stage.name] = stage.decode(self._entry_of(stage.name), self)
         return self._records[stage.name]

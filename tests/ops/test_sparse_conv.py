@@ -7,9 +7,7 @@ from hypothesis import strategies as st
 
 from feast.ops.sparse_conv import NeighbourTable, submanifold_conv
 from tests.ops.comparison import BACKENDS, assert_agree, assert_ignores_thread_count, output_and_gradients
-
-pytest.importorskip("spconv")
-from tests.ops.spconv_oracle import SpconvConvolution, neighbour_table
+from tests.ops.dense_oracle import dense_convolution, neighbour_table
 
 
 def random_cells(count, side):
@@ -29,9 +27,9 @@ def conv_inputs(count, inputs, outputs):
     ("count", "side", "inputs", "outputs"),
     [(1, 3, 1, 1), (513, 12, 5, 8), (216, 6, 48, 33), (1500, 20, 130, 96), (9000, 35, 32, 16)],
 )
-def test_matches_spconv(backend, count, side, inputs, outputs):
+def test_matches_a_dense_convolution(backend, count, side, inputs, outputs):
     cells = random_cells(count, side)
-    oracle = SpconvConvolution(cells, inputs, outputs)
+    oracle = partial(dense_convolution, cells)
     assert_agree(convolution(cells, backend), oracle, conv_inputs(count, inputs, outputs), torch.float32)
 
 

@@ -95,7 +95,7 @@ def test_blocks_cover_a_large_cloud(labeller, monkeypatch):
 def test_mistakes_are_named(labeller, tmp_path):
     with pytest.raises(InputError, match=r"Give \[N, 3\], or \[N, 4\] for x, y, z, intensity"):
         labeller.label(np.zeros((9, 5)))
-    with pytest.raises(InputError, match="is not a run: it has no config.yaml"):
+    with pytest.raises(InputError, match=r"is not a run: it has no config\.yaml"):
         Labeller(tmp_path)
 
 

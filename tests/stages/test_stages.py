@@ -24,7 +24,6 @@ PINNED = {
     "neighbors": (2, "1512697cb72b0ef5"),
     "serialize": (1, "f95fecc2d09b7e8b"),
     "sampling": (1, "c9380a89dc45fc1d"),
-    "patches": (1, "b493e2e3a8ce653a"),
 }
 
 

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import TypeAdapter
 
 from feast.config.model import model_named
 from feast.config.presets import merged, nested, overridden, part_values, value_at
 
-Value = TypeVar("Value")
 _TRAINING_SHARE = 0.85  # of `auto.minutes`; the rest is for the cache, the scores and the report
 _EPOCHS = 10
 _LADDER = (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10)
@@ -27,7 +26,7 @@ class Choices:
         self.values = overridden(part_values(part), self.values)
         self.choose("model.name", self.values["model"]["name"], reason)
 
-    def choose(self, key: str, value: Value, reason: str) -> Value:
+    def choose[Value](self, key: str, value: Value, reason: str) -> Value:
         """Returns the value that will hold. A key that the model in use lacks is passed over."""
         section, _, name = key.partition(".")
         if section == "model" and name != "name" and not self._model_has(name):

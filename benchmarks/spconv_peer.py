@@ -1,6 +1,4 @@
-"""Submanifold convolution computed by spconv, and the table of neighbours that matches it."""
-
-from itertools import product
+"""Submanifold convolution computed by spconv."""
 
 import spconv.pytorch as spconv
 import torch
@@ -8,17 +6,6 @@ from spconv.core import ConvAlgo
 
 # Its CPU backward pass asks for a CUDA stream that it never uses.
 spconv.ops.get_current_stream = lambda: 0
-
-
-def neighbour_table(cells):
-    """[N, 27] for distinct, non-negative integer cells [N, 3]."""
-    side = int(cells.max()) + 3
-    strides = torch.tensor([side * side, side, 1])
-    keys = ((cells.long() + 1) * strides).sum(1)
-    ascending, rows = keys.sort()
-    wanted = keys[:, None] + (torch.tensor(list(product((-1, 0, 1), repeat=3))) * strides).sum(1)
-    found = torch.searchsorted(ascending, wanted).clamp(max=len(keys) - 1)
-    return torch.where(ascending[found] == wanted, rows[found], -1).int()
 
 
 class SpconvConvolution:
