@@ -26,8 +26,8 @@ class Confusion:
     def summary(self) -> dict[str, float]:
         """`miou_present` and `macc` average the classes that have true points."""
         hits, points = self.counts.diagonal(), self.counts.sum(axis=1)
-        present = max(np.count_nonzero(points), 1)
-        scored = len(self.names) if self.scores_empty_classes else np.count_nonzero(self._unions())
+        present = max(int(np.count_nonzero(points)), 1)
+        scored = len(self.names) if self.scores_empty_classes else int(np.count_nonzero(self._unions()))
         return {
             "miou": float(self._iou().sum() / max(scored, 1)),
             "miou_present": float(self._iou().sum() / present),

@@ -11,7 +11,7 @@ _WIDEST_DIGIT = 12  # bits; the counters of one digit stay in the L1 cache
 @njit(cache=True, nogil=True)
 def sorted_with_rows(keys: Int64) -> tuple[Int64, Int32]:
     """Non-negative keys in ascending order, and the row that each came from. Equal keys keep their order."""
-    bits = _bit_length(keys.max()) if len(keys) else 1
+    bits = _bit_length(int(keys.max())) if len(keys) else 1
     passes = -(-bits // min(_bit_length(len(keys)), _WIDEST_DIGIT))
     width = -(-bits // passes)
     mask = (1 << width) - 1

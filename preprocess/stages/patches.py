@@ -141,8 +141,8 @@ def _compute(frame: Frame, settings: CellSettings) -> NewEntry:
     for place, ground in enumerate(levels.T, -len(HEIGHTS)):
         features[:, place] = np.nan_to_num(z - ground.take(column_of_point), copy=False)
     kinds = settings.classes + 1  # the first is no label
-    counts = np.bincount(cell_of_point * kinds + classes + 1, minlength=len(cells.cells) * kinds)
-    counts = counts.reshape(-1, kinds)
+    pairs = cell_of_point * kinds + classes + 1
+    counts = np.bincount(pairs, minlength=len(cells.cells) * kinds).reshape(-1, kinds)
     table = np.column_stack([cells.cells[:, :2], counts.sum(axis=1), cells.counts, counts[:, 1:]])
     arrays = {"rows": rows, "xyz": xyz, "features": features, "classes": classes}
     facts = {"class_areas": class_areas(counts[:, 1:]).sum(axis=0).tolist()}

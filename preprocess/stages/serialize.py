@@ -48,9 +48,8 @@ class Orders:
 def first_voxel(level: VoxelLevel, start: int) -> int:
     """Start 0 is the voxel nearest to the cloud's mean. The others are drawn, with the geometry as seed."""
     if start:
-        return int(
-            np.random.RandomState([start, len(level.counts), level.counts.sum()]).randint(len(level.counts))
-        )
+        seed = [start, len(level.counts), int(level.counts.sum())]
+        return int(np.random.RandomState(seed).randint(len(level.counts)))
     centroids = level.centroids.astype(np.float64)
     return int(
         np.square(centroids - np.average(centroids, axis=0, weights=level.counts)).sum(axis=1).argmin()

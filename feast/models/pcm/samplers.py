@@ -133,6 +133,6 @@ def _principal_axes(xyz: Array) -> Array:
     return axes * np.where(((centred @ axes) ** 3).sum(axis=0) < 0, -1, 1)
 
 
-def _bounding_ball(xyz: Array) -> tuple[Array, np.float32]:
+def _bounding_ball(xyz: Array) -> tuple[Array, np.floating]:
     centre = xyz.mean(axis=0)
     return centre, np.linalg.norm(xyz - centre, axis=1).max() or np.float32(1)
