@@ -32,7 +32,7 @@ class Confusion:
             "miou": float(self._iou().sum() / max(scored, 1)),
             "miou_present": float(self._iou().sum() / present),
             "macc": float((hits / np.maximum(points, 1)).sum() / present),
-            "oa": float(hits.sum() / max(points.sum(), 1)),
+            "oa": float(hits.sum() / max(int(points.sum()), 1)),
         }
 
     def scores(self) -> dict[str, Any]:
