@@ -10,9 +10,10 @@ demo: install
 	$(BIN)/snakemake --cores all --configfile workflow/project/config.yaml --replace-workflow-config
 	@echo "Open results/latest/report.html"
 
-# Idle OpenMP threads must sleep, or they take the other test process's core.
+# Idle OpenMP threads must sleep, or they take the other test process's core. The tests start Python
+# hundreds of times, so it must keep its bytecode. Sorted by size, the longest files would come last.
 test: install
-	OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """A quicker start for short-lived processes."""
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,8 @@ WORKER_ENVIRONMENT = {
 
 @contextmanager
 def lasting_imports() -> Iterator[None]:
-    """Modules last as long as the process, so searching them for garbage, now or later, is wasted time."""
+    """Modules last as long as the process, so searching them for garbage while it runs is wasted time."""
+    atexit.register(gc.unfreeze)  # Triton's bindings print a page of leaks if their objects outlive the exit
     gc.disable()
     try:
         yield

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from feast.runtime.environment import ignore_stray_ranks
 from preprocess.errors import InputError
+from preprocess.imports import lasting_imports
 from preprocess.intake.options import Options, Unit, Up
 
 if TYPE_CHECKING:
@@ -76,8 +77,9 @@ def _options(arguments: Namespace) -> Options:
 
 
 def _evaluate(arguments: Namespace) -> None:
-    from feast.cli.evaluate import print_scores
-    from feast.predict.scoring import evaluate
+    with lasting_imports():
+        from feast.cli.evaluate import print_scores
+        from feast.predict.scoring import evaluate
 
     same = ("frames", "split", "dataset", "checkpoint", "device", "trust_code")
     given: dict[str, Any] = {name: getattr(arguments, name) for name in same} | {
@@ -88,8 +90,9 @@ def _evaluate(arguments: Namespace) -> None:
 
 
 def _predict(arguments: Namespace) -> None:
-    from feast.cli.predict import predict
-    from feast.predict.request import Request
+    with lasting_imports():
+        from feast.cli.predict import predict
+        from feast.predict.request import Request
 
     cameras = [] if arguments.no_camera else arguments.camera
     request = Request(

@@ -1,7 +1,6 @@
 """What a rule runs. It sets the process up, and then hands over to work.py or prediction_job.py."""
 
 import argparse
-import gc
 import logging
 import os
 import signal
@@ -42,4 +41,3 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
-    gc.freeze()  # spares a last search for garbage

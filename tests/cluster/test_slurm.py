@@ -70,8 +70,10 @@ def wait_for(found, seconds=240):
 
 
 def test_cancelled_training_is_retried_with_more_memory_and_the_same_command_finishes_it(folder, inside):
-    prepare(folder)
+    prepare(folder, lambda text: re.sub(r"(&[cg]pu_threads) \d+", r"\1 1", text))
     written = settings(folder, train={"epochs": 12, "validate_every": 12})
+    build(written)
+    shutil.rmtree(folder / "cache/serialize")  # one stage is enough: each job takes seconds to start
     configure(folder, written)
     log = folder / "results/latest/logs/train.log"
     with (folder / "first.log").open("w") as output:

@@ -39,6 +39,8 @@ def installed(tmp_path_factory):
     venv.create(home / "venv")
     python, (packages,) = home / "venv/bin/python", home.glob("venv/lib/*/site-packages")
     subprocess.run([*pip, "--python", python, "install", *offline, *home.glob("*.whl")], check=True)
+    for kernel in (path for name in ("feast", "preprocess") for path in (CHECKOUT / name).rglob("*.nb[ic]")):
+        shutil.copy(kernel, packages / kernel.relative_to(CHECKOUT))  # compiling them again takes minutes
     libraries = {sysconfig.get_path("purelib"), str(Path(np.__file__).parents[1])}
     (packages / "libraries.pth").write_text("\n".join(libraries))
 
@@ -66,13 +68,13 @@ def config_of(example):
     return yaml.safe_load(textwrap.dedent(docstring.partition("\n\n")[2]))
 
 
-def trained(installed, written):
+def trained(installed, written, target="train"):
     quick = {"train": {"epochs": 2}, "ops": {"device": "cpu"}}
     (installed.folder / "config.yaml").write_text(yaml.safe_dump(merged(written, quick)))
-    installed("-m", "snakemake", "--cores", "1")
+    installed("-m", "snakemake", "--cores", "1", target)
     run = installed.folder / "results/latest"
     first, last = json.loads((run / "training.json").read_text())["epochs"]
-    assert last["loss"] < first["loss"] and (run / "report.html").exists()
+    assert last["loss"] < first["loss"] and (run / "report.html").exists() == (target == "all")
     return run, last
 
 
@@ -81,7 +83,7 @@ def test_each_is_short():
 
 
 def test_a_model_trains_and_predicts_once_it_is_trusted(installed):
-    run, _ = trained(installed, config_of("my_model.py") | FEW_STREETS)
+    run, _ = trained(installed, config_of("my_model.py") | FEW_STREETS, "all")
     np.save(installed.folder / "scan.npy", street(0)[0])
     predict = ("feast-mamba", "predict", run, "scan.npy", "--out", "out", "--force", "--format", "npy")
     assert "my_model:TinyUNet" in installed(*predict, succeeds=False)
@@ -128,7 +130,7 @@ def test_a_dataset(installed):
         label = np.select([ids == 40, ids == 50], [1, 3])
         np.savez(path, xyz=points[:, :3].astype(float), reflectivity=255 * points[:, 3], label=label)
     written = merged(config_of("my_dataset.py"), {"dataset": {"root": "quarry"}, "voxelize": {"size": 0.5}})
-    run, _ = trained(installed, written)
+    run, _ = trained(installed, written, "all")
     expected = {"floor": np.count_nonzero(ids == 40), "wall": np.count_nonzero(ids == 50)}
     assert json.loads((run / "metrics.json").read_text())["class_points"] == expected
 

@@ -64,7 +64,7 @@ def quick(preset, folder, root, **overrides):
 
 def check_run(written):
     plan = build(written)
-    training, metrics = train(plan, plan.run_folder, threads=2), evaluate(plan, plan.run_folder, threads=2)
+    training, metrics = train(plan, plan.run_folder, threads=1), evaluate(plan, plan.run_folder, threads=1)
     clouds = [plan.store.frame(frame_id).load(INGEST) for frame_id in plan.splits["val"]]
     labelled = sum(np.count_nonzero(cloud.classes >= 0) for cloud in clouds)
     assert (
@@ -116,7 +116,7 @@ def test_a_rooms_point_order_leaks_nothing(preset, tmp_path):
     plan = check_run(merged(written, {"model": {"points": 1000}} if "pcm" in preset else {}))
 
     def by_place(run_plan):
-        evaluate(run_plan, run_plan.run_folder, threads=2)
+        evaluate(run_plan, run_plan.run_folder, threads=1)
         cloud = run_plan.store.frame(run_plan.splits["val"][0]).load(INGEST)
         labels = zarr.open_group(plan.run_folder / "predictions.zarr", mode="r")["labels"][:]
         return cloud.xyz, labels[cloud.file_rows], cloud.file_rows

@@ -132,11 +132,11 @@ def carry(
         # Without the minimum the compiler holds every offset in a register, twice as many in all.
         summaries = ()
         for i in tl.static_range(BATCH):
-            at, wanted = tl.minimum(i, left - 1) * stride, live & (i < left)
-            summary = tl.load(spans + at, wanted, 0.0), tl.load(states + at * S, wanted, 0.0)
+            at, wanted = tl.minimum(i, left - 1) * stride, cells < tl.where(i < left, E * S, 0)
+            summary = tl.load(spans + at, wanted, 0.0), tl.load(states + at * S, wanted, 0.0), wanted
             summaries += (summary,)  # type: ignore[assignment]
         for i in tl.static_range(BATCH):
-            tl.store(states + tl.minimum(i, left - 1) * stride * S, state, live & (i < left))
+            tl.store(states + tl.minimum(i, left - 1) * stride * S, state, summaries[i][2])
             state = tl.exp2(summaries[i][0] * rate) * state + summaries[i][1]
         spans += BATCH * stride
         states += BATCH * stride * S

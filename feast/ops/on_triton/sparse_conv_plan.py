@@ -122,4 +122,4 @@ def pairs_kernel(
     places = first[None, :] + tl.cumsum(present, axis=0) - 1
     tl.store(targets + places, rows[:, None].to(tl.int32), neighbours >= 0)
     tl.store(sources + places, neighbours, neighbours >= 0)
-    tl.store(counts + taps, end, (taps < TAPS) & (tile == tiles - 1))
+    tl.store(counts + taps, end, taps < tl.where(tile == tiles - 1, TAPS, 0))
