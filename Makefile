@@ -13,7 +13,8 @@ demo: install
 # Idle OpenMP threads must sleep, or they take the other test process's core. The tests start Python
 # hundreds of times, so it must keep its bytecode. Sorted by size, the longest files would come last.
 test: install
-	OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_WAIT_POLICY=PASSIVE PYTHONDONTWRITEBYTECODE= THP_MEM_ALLOC_ENABLE=1 \
+	  $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -113,7 +113,9 @@ def test_a_rooms_point_order_leaks_nothing(preset, tmp_path):
         train={"epochs": 15, "lr": 0.003, "batch_size": 1, "accumulate": 1, "validate_every": 15},
         evaluate={"max_points": 1000},
     )
-    plan = check_run(merged(written, {"model": {"points": 1000}} if "pcm" in preset else {}))
+    plan = check_run(
+        merged(written, {"model": {"points": 1000} if "pcm" in preset else {"scanned_levels": 2}})
+    )
 
     def by_place(run_plan):
         evaluate(run_plan, run_plan.run_folder, threads=1)
