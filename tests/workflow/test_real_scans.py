@@ -20,6 +20,7 @@ def test_a_real_scan_can_be_fitted(kitti_root, tmp_path):
                 "image_encoder": "test_resnet",
                 "pretrained": False,
                 "scanned_levels": 1,
+                "image_resize": 0.5,
             },
             "voxelize": {"size": 0.2},
             "range_images": {"width": 512},
