@@ -1,4 +1,4 @@
-"""The rules for clouds with a label at each point. Times are those of docs/benchmarks.md's core."""
+"""The rules for clouds with a label at each point. Times are those of a 2.6 GHz Xeon's core."""
 
 import math
 from typing import NamedTuple
