@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -16,10 +17,16 @@ WORKER_ENVIRONMENT = {
 @contextmanager
 def lasting_imports() -> Iterator[None]:
     """Modules last as long as the process, so searching them for garbage while it runs is wasted time."""
-    atexit.register(gc.unfreeze)  # Triton's bindings print a page of leaks if their objects outlive the exit
+    atexit.register(_release_triton)
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _release_triton() -> None:
+    """Its bindings print a page of leaks if their objects outlive the exit. Other processes exit sooner."""
+    if "triton" in sys.modules:
+        gc.unfreeze()

@@ -130,6 +130,7 @@ def carry(
     while left > 0:
         # All of a batch's loads come first, so that they wait for memory together.
         # Without the minimum the compiler holds every offset in a register, twice as many in all.
+        # Triton 3.9's interpreter cannot mask with `&` of a block and a scalar, hence the `where`.
         summaries = ()
         for i in tl.static_range(BATCH):
             at, wanted = tl.minimum(i, left - 1) * stride, cells < tl.where(i < left, E * S, 0)

@@ -122,4 +122,5 @@ def pairs_kernel(
     places = first[None, :] + tl.cumsum(present, axis=0) - 1
     tl.store(targets + places, rows[:, None].to(tl.int32), neighbours >= 0)
     tl.store(sources + places, neighbours, neighbours >= 0)
+    # Triton 3.9's interpreter cannot mask with `&` of a block and a scalar.
     tl.store(counts + taps, end, taps < tl.where(tile == tiles - 1, TAPS, 0))
