@@ -177,7 +177,8 @@ class Predictor:
                 batches = [batch, batch.without_camera()] if wanted.also_blind else [batch]
                 with self.runtime.autocast(), naming_memory(_EVALUATION_MEMORY):
                     logits = torch.stack([Prediction.of(self.model(each)).logits for each in batches])
-                sums = sums + logits[..., allowed.start : allowed.stop].float().softmax(dim=2)
+                # With the classes first, since a softmax along a short last axis is several times slower.
+                sums = sums + logits[..., allowed.start : allowed.stop].mT.float().softmax(dim=1).mT
             best, classes = (values.cpu().numpy() for values in sums.max(dim=2))
             if dataset.task == "parts":
                 xyz = cloud.xyz[one.rows]

@@ -15,7 +15,7 @@ def usable_points(points: Float32, *, sensor_at_origin: bool = True) -> Bool:
 def canonical_order(points: Float32, usable: Bool) -> Int32:
     """File rows: the usable ones by x, y, z and then features, followed by the others."""
     rows = np.flatnonzero(usable)
-    kept = points[rows]
+    kept = points.take(rows, axis=0)
     # One integer sort on x and most of y leaves very few ties, and is far quicker than a lexsort.
     keys, order = sorted_with_rows(_ascending_bits(kept[:, 0]) << 31 | _ascending_bits(kept[:, 1]) >> 1)
     tied = _tied(keys)

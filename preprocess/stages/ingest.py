@@ -112,12 +112,14 @@ def _compute(frame: Frame, _: None) -> NewEntry:
     if masked:
         _tell_once(capture.source, masked)
     origin = (
-        _virtual_sensor(capture.points[usable, :3]) if capture.kind == "room" else np.zeros(3, np.float32)
+        _virtual_sensor(capture.points[usable if masked else slice(None), :3])
+        if capture.kind == "room"
+        else np.zeros(3, np.float32)
     )
     # Adding zero turns -0.0, which sorts as 0.0, into 0.0.
     centred = capture.points - np.pad(origin, (0, capture.points.shape[1] - 3)) + np.float32(0)
     order = canonical_order(centred, usable)
-    points = centred[order[:count]]
+    points = centred.take(order[:count], axis=0)
     image_files, cameras = _stored_photos(capture.photos, origin)
     arrays = {
         "xyz": points[:, :3],

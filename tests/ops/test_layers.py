@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from feast.nn import dense, gather_rows, max_rows, mean_rows, recomputable, swap_layers
 from feast.nn.recomputation import checkpoint_activations
-from feast.ops.layers import gated, linear
+from feast.ops.layers import gated, linear, row_by_row
 from feast.ops.layers.lovasz import lovasz_slopes
 from tests.ops.comparison import assert_agree, assert_ignores_thread_count
 
@@ -126,3 +126,11 @@ def test_a_lone_row_is_normalised_by_the_running_statistics_and_leaves_them():
     swapped = swap_layers(deepcopy(plain))
     torch.testing.assert_close(swapped(row), plain.eval()(row))
     torch.testing.assert_close(swapped.state_dict(), plain.state_dict())
+
+
+def test_many_rows_in_labelling_give_what_they_give_all_at_once():
+    torch.manual_seed(0)
+    rows, others, weight = torch.randn(70_001, 5), torch.randn(70_001, 3), torch.randn(3, 5)
+    with torch.no_grad():
+        found = row_by_row(lambda left, right: linear(left, weight, right).relu_(), rows, others)
+    torch.testing.assert_close(found, (rows @ weight.T + others).relu())

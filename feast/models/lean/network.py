@@ -1,5 +1,8 @@
 """One layer on the points, a Mamba U-Net on the voxels, and one more layer on the points."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -7,7 +10,7 @@ from feast.data.batch import Batch
 from feast.models.base import Blueprint
 from feast.models.lean.settings import LeanSettings
 from feast.nn import MambaUNet, dense, gather_rows, max_rows, mean_rows
-from feast.ops.layers import linear
+from feast.ops.layers import linear, row_by_row
 from preprocess.geometry.columns import COLUMN_LEVELS
 
 _GEOMETRY_INPUTS = 4  # offset from the voxel's centroid, height in the voxel
@@ -32,10 +35,21 @@ class LeanUNet(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         finest = batch.levels[0]
-        points = self.encode(
-            self.standardise(torch.cat([finest.finer_offsets, batch.features], dim=1))
-        ).relu_()
+        points = self._each(self._encoded, finest.finer_offsets, batch.features)
         pooled = [pool(points, finest.from_finer, len(finest)) for pool in (max_rows, mean_rows)]
-        voxels = self.unet(self.embed(torch.cat(pooled, dim=1)), batch.levels)
-        handed_down = gather_rows(self.from_voxels(voxels), finest.from_finer)
+        voxels = self.from_voxels(self.unet(self._each(self._embedded, *pooled), batch.levels))
+        return self._each(partial(self._logits, voxels), points, finest.from_finer)
+
+    def _each(self, layers: Callable[..., Tensor], *rows: Tensor) -> Tensor:
+        """In training, a batch norm needs all rows at once."""
+        return layers(*rows) if self.training else row_by_row(layers, *rows)
+
+    def _encoded(self, offsets: Tensor, features: Tensor) -> Tensor:
+        return self.encode(self.standardise(torch.cat([offsets, features], dim=1))).relu_()
+
+    def _embedded(self, greatest: Tensor, means: Tensor) -> Tensor:
+        return self.embed(torch.cat([greatest, means], dim=1))
+
+    def _logits(self, voxels: Tensor, points: Tensor, point_to_voxel: Tensor) -> Tensor:
+        handed_down = gather_rows(voxels, point_to_voxel)
         return self.head(linear(points, self.from_points.weight, handed_down).relu_())

@@ -1,5 +1,7 @@
 """Plain layers over rows [N, C]. A Numba kernel takes float32 rows on the CPU, and PyTorch all else."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -9,7 +11,10 @@ from feast.ops.checks import check_indices
 from feast.ops.on_numba import elementwise
 from feast.ops.on_numba.linear import WIDEST, Linear
 from feast.ops.on_numba.rows import Greatest, Move, gather, scatter
+from feast.ops.simd.buffers import empty_rows
 from feast.ops.simd.vector import LANES
+
+_CACHED_ROWS = 2**15  # a thread's share of them stays in the CPU's cache from layer to layer
 
 
 def suits_kernels(rows: Tensor, *others: Tensor) -> bool:
@@ -27,6 +32,20 @@ def suits_kernels(rows: Tensor, *others: Tensor) -> bool:
 def suits_labelling_kernels(rows: Tensor, *others: Tensor) -> bool:
     """Those of `elementwise` have no gradient, and need rows of at least one vector."""
     return not torch.is_grad_enabled() and suits_kernels(rows, *others) and rows.shape[1] >= LANES
+
+
+def row_by_row(layers: Callable[..., Tensor], rows: Tensor, *others: Tensor) -> Tensor:
+    """layers(rows, *others), for layers that treat each row alone. In labelling they take a few at a time."""
+    if torch.is_grad_enabled() or not suits_kernels(rows) or len(rows) <= _CACHED_ROWS:
+        return layers(rows, *others)
+    parts = zip(*(tensor.split(_CACHED_ROWS) for tensor in (rows, *others)), strict=True)
+    out = None
+    for start, part in zip(range(0, len(rows), _CACHED_ROWS), parts, strict=True):
+        found = layers(*part)
+        out = empty_rows(len(rows), found.shape[1]) if out is None else out
+        out[start : start + len(found)] = found
+    assert out is not None
+    return out
 
 
 def linear(rows: Tensor, weight: Tensor, added: Tensor | None = None) -> Tensor:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from feast.ops.simd.buffers import as_array
+from feast.ops.simd.buffers import as_array, empty_rows
 from feast.ops.simd.elementary import sigmoid
 from feast.ops.simd.parallel import row_blocks, run_tasks
 from feast.ops.simd.vector import LANES, kernel, lane_sum, load, sqrt, store, zero
@@ -29,7 +29,7 @@ def gated(rows: Tensor, gate: Tensor) -> Tensor:
 
 
 def _by_blocks(compute: Callable[..., None], inputs: list[Tensor], *shared: object) -> Tensor:
-    out = inputs[0].new_empty(inputs[0].shape)
+    out = empty_rows(*inputs[0].shape)
     arrays = [as_array(tensor) for tensor in (*inputs, out)]
     run_tasks(compute, [(*(array[block] for array in arrays), *shared) for block in row_blocks(out)])
     return out

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from feast.ops.simd.buffers import as_array, pad_columns, zeros
+from feast.ops.simd.buffers import as_array, empty_rows, pad_columns, zeros
 from feast.ops.simd.matmul import add_product
 from feast.ops.simd.outer import TILE_ROWS, add_outer_products
 from feast.ops.simd.parallel import row_blocks, run_tasks
@@ -38,7 +38,7 @@ class Linear(torch.autograd.Function):
 
 def _product(rows: Tensor, matrix: Tensor, added: Tensor | None) -> Tensor:
     left, right = as_array(rows), as_array(pad_columns(matrix))
-    out = rows.new_empty(len(rows), right.shape[1])
+    out = empty_rows(len(rows), right.shape[1])
     start = zeros(right.shape[1]) if added is None else as_array(pad_columns(added.float()))
     start, target = np.broadcast_to(start, out.shape), out.numpy()
     run_tasks(_multiply, [(left[b], right, start[b], target[b], _COUNTING) for b in row_blocks(rows)])

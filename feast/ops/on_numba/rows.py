@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from feast.ops.simd.buffers import as_array
+from feast.ops.simd.buffers import as_array, empty_rows, zeros
 from feast.ops.simd.vector import LANES, accumulate, kernel, load, store, zero
 from preprocess.arrays import Float32, Int64
 
@@ -17,7 +17,7 @@ class Greatest(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, groups: Tensor, count: int) -> Tensor:
-        out = rows.new_zeros(count, rows.shape[1])
+        out = torch.from_numpy(zeros(count, rows.shape[1]))
         _raise_to(*map(as_array, (rows, groups, out)))
         ctx.save_for_backward(rows, groups, out)
         return out
@@ -36,7 +36,7 @@ class Move(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor, index: Tensor, count: int, there: Any, back: Any) -> Tensor:
-        ctx.shape, ctx.back, out = rows.shape, back, rows.new_empty(count, rows.shape[1])
+        ctx.shape, ctx.back, out = rows.shape, back, empty_rows(count, rows.shape[1])
         ctx.save_for_backward(index)
         there(*map(as_array, (rows, index, out)))
         return out
