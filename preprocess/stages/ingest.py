@@ -111,11 +111,8 @@ def _compute(frame: Frame, _: None) -> NewEntry:
         raise InputError(f"{capture.source} holds only NaN, infinite or zero points. Replace or remove it.")
     if masked:
         _tell_once(capture.source, masked)
-    origin = (
-        _virtual_sensor(capture.points[usable if masked else slice(None), :3])
-        if capture.kind == "room"
-        else np.zeros(3, np.float32)
-    )
+    xyz = capture.points[usable, :3] if masked else capture.points[:, :3]
+    origin = _virtual_sensor(xyz) if capture.kind == "room" else np.zeros(3, np.float32)
     # Adding zero turns -0.0, which sorts as 0.0, into 0.0.
     centred = capture.points - np.pad(origin, (0, capture.points.shape[1] - 3)) + np.float32(0)
     order = canonical_order(centred, usable)
