@@ -24,6 +24,7 @@ _EXPORTS = {
     "feast.data.transforms": "Transform",
     "feast.models.base": "Model Blueprint Prediction",
     "feast.models.weights": "load_model",
+    "feast.predict.export": "export",
     "feast.predict.labeller": "Labeller Labelling",
     "feast.predict.scoring": "evaluate",
     "feast.training.losses": "Loss ScoredPoints",

@@ -106,6 +106,14 @@ def _predict(arguments: Namespace) -> None:
     predict(arguments.run, arguments.inputs, arguments.out, request, arguments.device, arguments.trust_code)
 
 
+def _export(arguments: Namespace) -> None:
+    with lasting_imports():
+        from feast.predict.export import export
+
+    export(arguments.run, arguments.out, trust_code=arguments.trust_code)
+    print(f"wrote {arguments.out}")
+
+
 def _gc(arguments: Namespace) -> None:
     from feast.cli.gc import collect_garbage
     from feast.pipeline.written import configured_plans
@@ -165,8 +173,11 @@ def _parser() -> ArgumentParser:
     view.add_argument("--voxel", type=int, metavar="ROW", help="whose neighbours and pixels to show")
     view.set_defaults(act=_view)
 
-    labelling = ArgumentParser(add_help=False)
-    labelling.add_argument("run", type=Path, metavar="RUN", help="such as results/latest")
+    of_a_run = ArgumentParser(add_help=False)
+    of_a_run.add_argument("run", type=Path, metavar="RUN", help="such as results/latest, or an exported file")
+    of_a_run.add_argument("--trust-code", action="store_true", help="import the run's own model or dataset")
+
+    labelling = ArgumentParser(add_help=False, parents=[of_a_run])
     labelling.add_argument("--unit", choices=get_args(Unit), help="of files that state none")
     labelling.add_argument("--up", choices=get_args(Up), help="the axis that points up, as y or --up=-z")
     labelling.add_argument(
@@ -183,7 +194,6 @@ def _parser() -> ArgumentParser:
     labelling.add_argument("--columns", metavar="NAMES", help="of files that name none, as x,y,z,intensity")
     labelling.add_argument("--force", action="store_true", help="label clouds unlike the training data too")
     labelling.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
-    labelling.add_argument("--trust-code", action="store_true", help="import the run's own model or dataset")
 
     evaluate = commands.add_parser("evaluate", parents=[labelling], help="score a run on labelled data")
     evaluate.add_argument("root", type=Path, nargs="?", metavar="ROOT", help="default: the run's own data")
@@ -227,6 +237,12 @@ def _parser() -> ArgumentParser:
     )
     predict.add_argument("--category", help="the kind of object, for part segmentation")
     predict.set_defaults(act=_predict)
+
+    export = commands.add_parser("export", parents=[of_a_run], help="write a run as one file")
+    export.add_argument(
+        "--out", type=Path, metavar="FILE", required=True, help="a .safetensors or .onnx file"
+    )
+    export.set_defaults(act=_export)
 
     gc = commands.add_parser("gc", parents=[configured], help="list cache entries that nothing uses")
     gc.add_argument("--delete", action="store_true", help="remove them")

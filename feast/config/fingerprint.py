@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from feast.config.exported import read_exported
 from feast.config.schema import Config
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
@@ -23,10 +24,7 @@ _ON_A_CAR = {
 
 
 def read_fingerprint(run: Path, config: Config) -> Fingerprint:
-    path = run / "training.json"
-    if not path.exists() and not (path := run / EARLY_COPY).exists():
-        raise InputError(f"{run} keeps no fingerprint of its data yet. Let it finish training.")
-    training = json.loads(path.read_bytes())
+    training = read_exported(run).training if run.is_file() else _training_of(run)
     if (version := training["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{run} has format {version}, from a later release. Upgrade feast-mamba.")
     if "fingerprint" not in training:
@@ -35,6 +33,13 @@ def read_fingerprint(run: Path, config: Config) -> Fingerprint:
     if fingerprint.kind == "object" and not config.inputs.object_size:
         fingerprint.geometry = {}  # the network never learns an object's size
     return fingerprint
+
+
+def _training_of(run: Path) -> dict[str, Any]:
+    path = run / "training.json"
+    if not path.exists() and not (path := run / EARLY_COPY).exists():
+        raise InputError(f"{run} keeps no fingerprint of its data yet. Let it finish training.")
+    return json.loads(path.read_bytes())
 
 
 def _from_format_1(training: dict[str, Any], config: Config, run: Path) -> Fingerprint:

@@ -25,7 +25,7 @@ class PredictSettings(Settings):
     out: _Path | None = None
     """The folder for the labelled files."""
     run: _Path | None = None
-    """A finished run's folder. Unset: the configured run, which is trained first if need be."""
+    """A finished run, or its exported file. Unset: the configured run, trained first if need be."""
     jobs: PositiveInt | None = None
     """The most jobs that share the files. Unset: one locally; on a cluster one for each 100 MB, up to 32."""
     format: Literal["input", "npy"] = "input"

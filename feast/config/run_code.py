@@ -1,12 +1,15 @@
 """A run's copy of the user's modules. The process may hold other versions of them, under the same names."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import RLock
 from types import ModuleType
+
+from preprocess.files import write_files
 
 _LOCK = RLock()  # all threads share sys.path and sys.modules
 _Sources = frozenset[tuple[Path, bytes]]  # by their paths within the folder
@@ -51,6 +54,19 @@ def code_in(folder: Path) -> RunCode:
     """The same object, and so the same classes, for as long as the folder holds the same files."""
     sources = frozenset((file.relative_to(folder), file.read_bytes()) for file in folder.rglob("*.py"))
     return _code(folder.resolve(), sources)
+
+
+def code_from(sources: Mapping[str, str]) -> RunCode:
+    """Of modules that are given as text, by relative path."""
+    return code_in(Path(_unpacked(frozenset(sources.items())).name)) if sources else NO_CODE
+
+
+@cache
+def _unpacked(sources: frozenset[tuple[str, str]]) -> TemporaryDirectory[str]:
+    """The cache keeps the folder until the process ends."""
+    folder = TemporaryDirectory(prefix="feast-mamba-code-")
+    write_files(Path(folder.name), {name: text.encode() for name, text in sources})
+    return folder
 
 
 @cache

@@ -14,11 +14,10 @@ from feast.data.voxel_sample import voxel_sample
 from preprocess.arrays import Array, Float64, Int64
 from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
-from preprocess.stages.patches import HEIGHTS, MARGIN_CELLS, PATCHES, Cells, class_areas
+from preprocess.stages.patches import HEIGHTS, MARGIN_CELLS, PATCHES, Cells, class_areas, height_inputs
 
 _POINTS_PER_VOXEL = 4  # a denser patch is thinned
 _FEW_LABELS = 0.2  # of a patch's points; so few are spared by that thinning
-_HIGHEST = 3.5  # about 16 voxels
 _SHIFT = 128  # voxels; the coarsest grid repeats after so many
 
 
@@ -117,8 +116,7 @@ class PatchSampler(Sampler):
         """In training, a shift keeps the grid from telling where the terrain or a patch's middle is."""
         shift = random.uniform(0, _SHIFT * self._edge, 3).astype(np.float32) if random else 0
         features, heights = scene.features.copy(), scene.columns(HEIGHTS)
-        # Fine near the ground, and all alike far above it, where new places have taller things.
-        features[:, heights] = np.arcsinh(features[:, heights] / self._edge).clip(-_HIGHEST, _HIGHEST)
+        features[:, heights] = height_inputs(features[:, heights], self._edge)
         return voxel_sample(
             replace(scene, xyz=scene.xyz + shift, features=features), moved_by, self.config, random
         )

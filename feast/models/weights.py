@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from feast.config.exported import NOTES
 from feast.config.runs import Trust, code_of, trusting
 from feast.models.base import Blueprint
 from preprocess.errors import InputError
@@ -27,6 +28,10 @@ class WeightsFile:
     notes: dict[str, Any]
 
     @property
+    def run(self) -> Path:
+        return _run_of(self.path, self.notes)
+
+    @property
     def weights(self) -> dict[str, Tensor]:
         return {name: value for name, value in self.tensors.items() if not name.startswith(OPTIMISER)}
 
@@ -40,9 +45,9 @@ class WeightsFile:
 
 
 def load_model(path: str | os.PathLike[str], *, trust_code: Trust = False) -> nn.Module:
-    """The network in a run's model.safetensors or in a checkpoint, on the CPU, ready to evaluate."""
-    with code_of(_run_of(Path(path)), trust_code).in_force():
-        file = read_weights(Path(path), trust_code)
+    """The network in a model.safetensors, a checkpoint or an exported run, on the CPU, ready to evaluate."""
+    file = read_weights(Path(path), trust_code)
+    with code_of(file.run, trust_code).in_force():
         network = file.blueprint.network()
         file.load_into(network)
         return network.eval()
@@ -54,13 +59,13 @@ def write_weights(path: Path, blueprint: Blueprint, tensors: dict[str, Tensor], 
     tensors = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
     with whole_file(path) as draft:
         # One metadata key, since safetensors writes several in an order that varies.
-        draft.write_bytes(save(tensors, {"feast_mamba": json.dumps(notes)}))
+        draft.write_bytes(save(tensors, {NOTES: json.dumps(notes)}))
 
 
 def read_weights(path: Path, trust_code: Trust) -> WeightsFile:
     try:
         with safe_open(path, "pt") as file:
-            notes = json.loads(file.metadata()["feast_mamba"])
+            notes = json.loads(file.metadata()[NOTES])
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError, KeyError, TypeError) as error:
         raise InputError(
@@ -69,7 +74,7 @@ def read_weights(path: Path, trust_code: Trust) -> WeightsFile:
         ) from None
     if (version := notes["format_version"]) > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, from a later release. Upgrade feast-mamba.")
-    with trusting(_run_of(path), trust_code):
+    with trusting(_run_of(path, notes), trust_code):
         blueprint = Blueprint.model_validate(notes["blueprint"] | {"image_weights": None})
 
     def migrated(name: str) -> str:
@@ -81,5 +86,7 @@ def read_weights(path: Path, trust_code: Trust) -> WeightsFile:
     return WeightsFile(path, blueprint, {migrated(name): value for name, value in tensors.items()}, notes)
 
 
-def _run_of(weights: Path) -> Path:
+def _run_of(weights: Path, notes: dict[str, Any]) -> Path:
+    if "run" in notes:
+        return weights
     return weights.parent.parent if weights.parent.name == "checkpoints" else weights.parent

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from feast.config.runs import checkpoint_path
+from feast.config.runs import checkpoint_path, finished_weights
 from feast.data.cache import Cache
 from preprocess.cache.code import code_digest, imported_files
 from preprocess.cache.inventory import file_digest
@@ -40,7 +40,7 @@ def run_keys(cache: Cache, encoder_key: str | None) -> tuple[str, str]:
     weights_key = key_of(
         config.recipe,
         encoder_key,
-        start and file_digest(start / "model.safetensors"),
+        start and file_digest(finished_weights(start)),
         resumed and file_digest(checkpoint_path(resumed, "last")),
         cache.splits,
         [stage_key(cache.shards, stage) for stage in config.needed_stages],

@@ -57,7 +57,7 @@ class Labeller:
         trust_code: bool = False,
         weights: Path | None = None,
     ) -> None:
-        """`run` is a folder under results/. Nothing outside it is read.
+        """`run` is a folder under results/, or a file from `export`. Nothing outside it is read.
 
         `trust_code` lets it import a user's own model. `weights` names a checkpoint to use instead.
         """

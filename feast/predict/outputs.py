@@ -56,7 +56,8 @@ class OutputKeys:
     """An input's key changes with all that decides its outputs. The run counts by content, not by place."""
 
     def __init__(self, run: Path, request: Request) -> None:
-        digests = [file_digest(path) for path in (finished_weights(run), run / "config.yaml")]
+        files = [run] if run.is_file() else [finished_weights(run), run / "config.yaml"]
+        digests = list(map(file_digest, files))
         self._finds_cameras = request.cameras is None
         self._common = key_of(digests, repr(asdict(request)))
 

@@ -30,6 +30,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """The scores of metrics.json. The arguments are the options of `feast-mamba evaluate`."""
     weights = _weights_of(Path(run), checkpoint)
+    if Path(run).is_file() and not root:
+        raise InputError(f"{run} does not say where its data lies. Name the labelled data's folder as ROOT.")
     labeller = Labeller(run, device=device, trust_code=trust_code, weights=weights)
     match, scorer = ClassMatch(labeller.dataset.class_map, classes or {}), Scorer(labeller.dataset)
     selection = Selection(Path(root) if root else None, dataset, split, frames)
@@ -57,7 +59,8 @@ def evaluate(
 def _weights_of(run: Path, checkpoint: str | None) -> Path:
     """Those that the run kept. Of a stopped run, the latest."""
     check_is_run(run)
-    kept, saved = run / "model.safetensors", checkpoint_path(run, checkpoint or "last")
+    kept = run if run.is_file() else run / "model.safetensors"
+    saved = checkpoint_path(run, checkpoint or "last")
     if kept.exists() and not checkpoint:
         return kept
     if saved.exists():

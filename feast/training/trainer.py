@@ -18,7 +18,7 @@ import yaml
 from torch import nn
 
 from feast.config.fingerprint import EARLY_COPY, FORMAT_VERSION
-from feast.config.runs import CODE, checkpoint_path
+from feast.config.runs import CODE, checkpoint_path, finished_weights
 from feast.config.schema import Config
 from feast.data.batch import Clouds
 from feast.data.cache import Cache
@@ -92,7 +92,7 @@ def new_network(config: Config) -> tuple[Blueprint, nn.Module]:
     torch.manual_seed(config.train.seed)
     network = blueprint.model_copy(update={"image_weights": encoder and encoder.weights}).network()
     if start := config.train.init_from:
-        start_from(read_weights(start / "model.safetensors", config.own_code), network, blueprint)
+        start_from(read_weights(finished_weights(start), config.own_code), network, blueprint)
     return blueprint, network
 
 

@@ -19,6 +19,7 @@ HEIGHTS = ("above the floor", "above the ground nearby", "above the terrain")  #
 MARGIN_CELLS = 3  # that a window reads around those that it labels
 _CELL_LEVEL, _COARSEST_LEVEL = 3, 7  # a cell is 8 voxels wide
 _MOST_COLUMNS = 128  # across the widest object
+_HIGHEST = 3.5  # about 16 voxels
 _PHASE = 0.00043  # metres; it keeps the grid's planes off coordinates in whole millimetres
 _SKIPPED_ROWS = 2**14  # fewer rows between two cells are read, since they lie in the same chunks
 
@@ -147,6 +148,11 @@ def _compute(frame: Frame, settings: CellSettings) -> NewEntry:
     arrays = {"rows": rows, "xyz": xyz, "features": features, "classes": classes}
     facts = {"class_areas": class_areas(counts[:, 1:]).sum(axis=0).tolist()}
     return NewEntry(arrays | {"cells": table.astype(np.int32)}, facts)
+
+
+def height_inputs(heights: Float32, voxel: float) -> Float32:
+    """As a network reads them: fine near the ground, and all alike far above it, where new places differ."""
+    return np.arcsinh(heights / voxel).clip(-_HIGHEST, _HIGHEST)
 
 
 def class_areas(counts: Array) -> Float64:

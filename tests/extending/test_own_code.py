@@ -126,6 +126,19 @@ def test_a_strangers_run_imports_nothing_until_it_is_trusted(work, written, tmp_
     np.testing.assert_array_equal(np.load(elsewhere / "out/scan.npy"), labels)
 
 
+def test_an_exported_file_brings_its_code_and_needs_trust(work, written):
+    folder, points = trained(written), street(800)[0]
+    labels = feast.Labeller(folder, threads=1, trust_code=True).label(points)
+    feast.export(folder, "line.safetensors", trust_code=True)
+    shutil.rmtree(folder)
+    (work / "mine.py").unlink()
+    for use in feast.Labeller, feast.load_model:
+        with pytest.raises(feast.InputError, match="trust_code"):
+            use("line.safetensors")
+    found = feast.Labeller("line.safetensors", threads=1, trust_code=True).label(points)
+    np.testing.assert_array_equal(found, labels)
+
+
 def test_the_weights_file_cannot_name_code_that_the_config_does_not(work, written):
     theirs, ours = trained(written), trained(settings(work, model={"camera": False}))
     shutil.copy(theirs / "model.safetensors", ours)

@@ -28,16 +28,17 @@ def cut_patches(order: Tensor, sizes: Sequence[int], length: int) -> Patches:
     shapes: list[tuple[int, int]] = []
     start = 0
     for cloud in order.split(list(sizes)):
-        own_length = min(length, len(cloud))
-        count, left_over = -(-len(cloud) // own_length), len(cloud) % own_length
-        whole, stop = len(cloud) - left_over, start + count * own_length
-        rows += [cloud[:whole], cloud[-own_length:]] if left_over else [cloud]
-        places.append(torch.arange(start, start + whole, device=order.device))
-        places.append(torch.arange(stop - left_over, stop, device=order.device))
+        # Without a branch on the size, so that one traced graph serves every cloud.
+        size, own_length = len(cloud), torch.sym_min(length, len(cloud))
+        count = (size + own_length - 1) // own_length
+        steps = torch.arange(count * own_length, device=order.device)
+        in_last, overlap = steps >= (count - 1) * own_length, len(steps) - size
+        rows.append(cloud[torch.where(in_last, steps - overlap, steps)])
+        places.append(start + torch.where(in_last, steps + overlap, steps).narrow(0, 0, size))
+        start += len(steps)
         if shapes and shapes[-1][1] == own_length:
             count += shapes.pop()[0]
         shapes.append((count, own_length))
-        start = stop
     by_voxel = torch.empty_like(order).scatter_(0, order, torch.cat(places))
     return Patches(torch.cat(rows), by_voxel, tuple(shapes))
 
@@ -50,7 +51,8 @@ class PatchAttention(nn.Module):
     def forward(self, rows: Tensor, patches: Patches) -> Tensor:
         qkv = self.qkv(gather_rows(rows, patches.rows))
         # A call for each length of patch needs no mask, which would rule out flash attention.
-        runs = qkv.split([count * length for count, length in patches.shapes])
+        sizes = [count * length for count, length in patches.shapes]
+        runs = qkv.split(sizes) if sizes[1:] else [qkv]
         attended = [_attend(run, *shape) for run, shape in zip(runs, patches.shapes, strict=True)]
         return self.out(gather_rows(torch.cat(attended) if attended[1:] else attended[0], patches.places))
 
