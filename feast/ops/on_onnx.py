@@ -4,14 +4,14 @@ from itertools import pairwise
 from typing import Any
 
 import torch
-from onnxscript import FLOAT, graph, script
-from onnxscript import opset18 as op
+from onnxscript import FLOAT, graph, opset18, script
 
 import feast.ops.library  # noqa: F401  (it registers the operators)
 
 OPSET = 18
+op: Any = opset18  # its annotations leave out the Python lists that it takes as constants
 Value = Any  # a tensor in the graph that is being built
-Floats: Any = FLOAT[...]  # of any shape
+Floats: Any = FLOAT[...]  # type: ignore[misc]  # of any shape
 
 
 def submanifold_conv(features: Value, weight: Value, table: Value, backend: str) -> Value:
@@ -80,7 +80,7 @@ def stable_sort(values: Value, stable: bool = True, dim: int = -1, descending: b
     return op.TopK(values, op.Gather(op.Shape(values), [dim]), axis=dim, largest=int(descending))
 
 
-TRANSLATIONS = {
+TRANSLATIONS: dict[Any, Any] = {
     torch.ops.aten.sort.stable: stable_sort,
     torch.ops.feast.submanifold_conv.default: submanifold_conv,
     torch.ops.feast.bidirectional_scan.default: bidirectional_scan,

@@ -21,7 +21,7 @@ def column_heights(xyz: Float32, edge: float) -> Float32:
     of `edge`, then of twice that, and so on. The logarithm lets a kerb count beside a wall."""
     levels = voxelize(xyz * np.array([1, 1, 0], np.float32), edge, COLUMN_LEVELS).levels
     z, finest = xyz[:, 2].copy(), np.arange(len(levels[0].cells), dtype=np.int32)
-    lowest, highest, bounds = z, z, []
+    lowest, highest, bounds = z, z, list[Float32]()
     for level in levels:
         finer = lowest, highest
         lowest, highest = (np.full(len(level.cells), bound, np.float32) for bound in (np.inf, -np.inf))

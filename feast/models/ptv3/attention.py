@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -29,7 +30,7 @@ def cut_patches(order: Tensor, sizes: Sequence[int], length: int) -> Patches:
     start = 0
     for cloud in order.split(list(sizes)):
         # Without a branch on the size, so that one traced graph serves every cloud.
-        size, own_length = len(cloud), torch.sym_min(length, len(cloud))
+        size, own_length = len(cloud), cast(int, torch.sym_min(length, len(cloud)))
         count = (size + own_length - 1) // own_length
         steps = torch.arange(count * own_length, device=order.device)
         in_last, overlap = steps >= (count - 1) * own_length, len(steps) - size
