@@ -79,6 +79,11 @@ def fill_with_commonest(classes: Array) -> None:
     classes[classes == IGNORED] = np.bincount(classes[classes != IGNORED], minlength=1).argmax()
 
 
+def _softmax(logits: torch.Tensor) -> torch.Tensor:
+    """Along a last axis that is shorter than a CPU's vector, PyTorch's takes several times as long."""
+    return logits.mT.softmax(dim=-2).mT if logits.shape[-1] < 16 else logits.softmax(dim=-1)
+
+
 class Predictor:
     def __init__(
         self,
@@ -177,8 +182,7 @@ class Predictor:
                 batches = [batch, batch.without_camera()] if wanted.also_blind else [batch]
                 with self.runtime.autocast(), naming_memory(_EVALUATION_MEMORY):
                     logits = torch.stack([Prediction.of(self.model(each)).logits for each in batches])
-                # With the classes first, since a softmax along a short last axis is several times slower.
-                sums = sums + logits[..., allowed.start : allowed.stop].mT.float().softmax(dim=1).mT
+                sums = sums + _softmax(logits[..., allowed.start : allowed.stop].float())
             best, classes = (values.cpu().numpy() for values in sums.max(dim=2))
             if dataset.task == "parts":
                 xyz = cloud.xyz[one.rows]

@@ -83,12 +83,12 @@ class PointTransformerV3(nn.Module):
 
     def _patches(self, level: Level, depth: int) -> list[Patches]:
         """Those that a level's blocks take in turn. Training shuffles the curves, and evaluation does not."""
-        names = list(CURVES)
-        if not set(names) <= set(level.orders):
+        if not set(CURVES) <= set(level.orders):
             raise InputError("the batch lacks PTv3's orders. Make it with a config whose model is ptv3.")
-        if self.training:
-            names = [names[number] for number in torch.randperm(len(names)).tolist()]
-        return [cut_patches(level.orders[name], level.sizes, self.patch) for name in names[:depth]]
+        orders = torch.stack([level.orders[name] for name in CURVES])
+        if self.training:  # as a tensor, so that a compiled graph does not depend on the draw
+            orders = orders[torch.randperm(len(orders), device=orders.device)]
+        return [cut_patches(order, level.sizes, self.patch) for order in orders[:depth].unbind()]
 
 
 def _drop_paths(most: float, depths: Sequence[int]) -> list[list[float]]:
