@@ -114,6 +114,13 @@ def _export(arguments: Namespace) -> None:
     print(f"wrote {arguments.out}")
 
 
+def _bench(arguments: Namespace) -> None:
+    with lasting_imports():
+        from feast.cli.bench import bench
+
+    bench(arguments.device, as_json=arguments.json)
+
+
 def _gc(arguments: Namespace) -> None:
     from feast.cli.gc import collect_garbage
     from feast.pipeline.written import configured_plans
@@ -243,6 +250,11 @@ def _parser() -> ArgumentParser:
         "--out", type=Path, metavar="FILE", required=True, help="a .safetensors or .onnx file"
     )
     export.set_defaults(act=_export)
+
+    bench = commands.add_parser("bench", help="check and time the kernels on this machine; needs no data")
+    bench.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    bench.add_argument("--json", action="store_true", help="print JSON")
+    bench.set_defaults(act=_bench)
 
     gc = commands.add_parser("gc", parents=[configured], help="list cache entries that nothing uses")
     gc.add_argument("--delete", action="store_true", help="remove them")

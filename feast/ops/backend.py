@@ -2,14 +2,15 @@
 
 import logging
 import os
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Literal, get_args
 
 import torch
 
-from feast.ops import self_check
+from feast.ops import self_check, timing
 from feast.ops.device import ON_THE_CPU
 from feast.ops.device import set_threads as set_threads
 from feast.ops.library import Backend
@@ -20,6 +21,8 @@ Requested = Literal["auto"] | Backend
 
 _log = logging.getLogger(__name__)
 _EXTENSIONS = ("mamba_ssm.ops.selective_scan_interface", "spconv.pytorch")
+_ON_A_GPU: tuple[Backend, ...] = ("triton", "extensions")
+_times: dict[tuple[Backend, torch.device], float] = {}
 _faults: dict[tuple[Backend, torch.device], str | None] = {}
 _requested: Requested = "auto"
 
@@ -84,36 +87,51 @@ def _automatic(device: torch.device) -> Backend:
         return "numba"
     if device.type != "cuda":
         raise InputError(f"ops.backend 'auto' has no kernels for {device}. Choose reference, which is slow.")
-    if not _fault("extensions", device):
-        return "extensions"
-    if fault := _fault("triton", device):
-        raise InputError(f"the GPU's kernels cannot run. {fault} {ON_THE_CPU}")
-    return "triton"
+    working = [backend for backend in _ON_A_GPU if not _fault(backend, device)]
+    if not working:
+        raise InputError(f"the GPU's kernels cannot run. {_fault('triton', device)} {ON_THE_CPU}")
+    return min(working, key=lambda backend: _time(backend, device)) if working[1:] else working[0]
+
+
+def _time(backend: Backend, device: torch.device) -> float:
+    """Measured once for each device."""
+    if (key := (backend, _numbered(device))) not in _times:
+        _times[key] = _apart(timing.level_milliseconds, *key).result()
+        _log.info("back end %s takes %.1f ms for a scan and a convolution", backend, _times[key])
+    return _times[key]
+
+
+def _numbered(device: torch.device) -> torch.device:
+    unnumbered = device.index is None and torch.cuda.is_available()
+    return torch.device("cuda", torch.cuda.current_device()) if unnumbered else device
+
+
+def _apart[Result](
+    work: Callable[[Backend, torch.device], Result], backend: Backend, device: torch.device
+) -> Future[Result]:
+    """On a new thread, which is outside the caller's autocast, inference mode and activation checkpoint."""
+
+    def on_the_device() -> Result:
+        with torch.cuda.device(device):  # a new thread starts on device 0
+            return work(backend, device)
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(on_the_device)
 
 
 def _fault(backend: Backend, device: torch.device) -> str | None:
     """Why a GPU back end cannot be used, found out once for each device."""
-    if device.index is None and torch.cuda.is_available():
-        device = torch.device("cuda", torch.cuda.current_device())
-    key = backend, device
-    if key not in _faults:
-        _faults[key] = _find_fault(backend, device)
+    if (key := (backend, _numbered(device))) not in _faults:
+        _faults[key] = _find_fault(*key)
         if _faults[key] and backend == "extensions" and find_spec("mamba_ssm"):
             _log.warning("mamba-ssm is installed, but is not used. %s", _faults[key])
     return _faults[key]
 
 
 def _find_fault(backend: Backend, device: torch.device) -> str | None:
-    def check() -> None:
-        with torch.cuda.device(device):  # a new thread starts on device 0
-            self_check.check_backend(backend, device)
-
     if fault := installation_fault(backend):
         return fault
-    # A new thread is outside the caller's autocast, inference mode and activation checkpoint.
-    with ThreadPoolExecutor(1) as pool:
-        failure = pool.submit(check).exception()
-    if not failure:
+    if not (failure := _apart(self_check.check_backend, backend, device).exception()):
         return None
     return (
         f"Back end {backend!r} failed its self-check ({type(failure).__name__}: {failure}). "

@@ -4,8 +4,9 @@ import torch
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from feast.ops.cases import scan_case
 from feast.ops.ordered_scan import ScanWeights, bidirectional_scan
-from feast.ops.self_check import TOLERANCES, compare, scan_case
+from feast.ops.self_check import TOLERANCES, compare
 from tests.ops.mambapy_oracle import direction_weights, offsets_of
 
 CPU = torch.device("cpu")

@@ -40,7 +40,7 @@ def test_impossible_choice(requested, device):
 @pytest.fixture
 def machine(monkeypatch):
     """A GPU machine on which the test says what is missing and what computes wrongly."""
-    state = SimpleNamespace(missing=[], wrong=[], checked=[])
+    state = SimpleNamespace(missing=[], wrong=[], checked=[], times={})
     thread = threading.local()
 
     @contextmanager
@@ -61,23 +61,27 @@ def machine(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "device", on_device)
     monkeypatch.setattr(backend, "_faults", {})
+    monkeypatch.setattr(backend, "_times", {})
+    monkeypatch.setattr(backend.timing, "level_milliseconds", lambda name, _: state.times.pop(name))
     monkeypatch.setattr(backend, "import_module", import_module)
     monkeypatch.setattr(self_check, "check_backend", check_backend)
     return state
 
 
 @pytest.mark.parametrize(
-    ("missing", "wrong", "chosen"),
+    ("missing", "wrong", "times", "chosen"),
     [
-        ([], [], "extensions"),
-        (["spconv"], [], "triton"),
-        (["mamba_ssm"], [], "triton"),
-        ([], ["extensions"], "triton"),
+        ([], [], {"triton": 3, "extensions": 2}, "extensions"),
+        ([], [], {"triton": 2, "extensions": 3}, "triton"),
+        (["spconv"], [], {}, "triton"),
+        (["mamba_ssm"], [], {}, "triton"),
+        ([], ["extensions"], {}, "triton"),
+        ([], ["triton"], {}, "extensions"),
     ],
 )
-def test_auto_takes_the_first_gpu_back_end_that_works(machine, missing, wrong, chosen):
-    machine.missing, machine.wrong = missing, wrong
-    assert choose_backend("auto", torch.device("cuda")) == chosen
+def test_auto_takes_the_fastest_gpu_back_end_that_works(machine, missing, wrong, times, chosen):
+    machine.missing, machine.wrong, machine.times = missing, wrong, dict(times)
+    assert [choose_backend("auto", torch.device("cuda")) for _ in range(2)] == [chosen] * 2
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from feast.ops.backend import choose_backend
-from feast.ops.self_check import scan_case
+from feast.ops.cases import scan_case
 from tests.ops.scan_cases import DTYPES, check_after_filler, check_clouds, check_inside_a_checkpoint
 
 pytestmark = pytest.mark.gpu

@@ -4,8 +4,8 @@ from unittest import mock
 import pytest
 import torch
 
+from feast.ops.cases import scan_case
 from feast.ops.scan import selective_scan
-from feast.ops.self_check import scan_case
 from tests.ops.comparison import assert_agree, output_and_gradients, saved_bytes
 from tests.ops.mambapy_oracle import offsets_of, scan_inputs
 from tests.ops.scan_cases import CPU, DTYPES, check_after_filler, check_clouds, check_inside_a_checkpoint
