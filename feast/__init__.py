@@ -1,5 +1,6 @@
 """Mamba networks on point clouds. The names below are the Python interface; each loads on first use."""
 
+import os
 import sys
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -14,6 +15,10 @@ if "preprocess" not in sys.modules:
     assert _spec and _spec.loader
     sys.modules["preprocess"] = module_from_spec(_spec)
     _spec.loader.exec_module(sys.modules["preprocess"])
+
+# On a busy machine, a thread that spins for a partner without a core makes a step many times slower.
+# OpenMP reads this when PyTorch is first imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 _EXPORTS = {
     "feast.api": "open_cache build_cache train",
