@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 import torch
-from timm.layers import DropPath
 from torch import Tensor, nn
 
 from feast.data.batch import Level
@@ -66,7 +65,7 @@ class MambaBlock(nn.Module):
     ) -> None:
         super().__init__()
         self.orders, self.norm = orders, nn.RMSNorm(width, eps=1e-5)
-        self.mixer, self.drop_path = BidirectionalMamba(width, state), DropPath(drop_path)
+        self.mixer, self.drop_path = BidirectionalMamba(width, state), nn.Dropout1d(drop_path)  # whole rows
 
     def forward(self, rows: Tensor, level: Level) -> Tensor:
         normed = self.norm(rows.to(self.norm.weight.dtype))  # in full precision under autocast

@@ -39,10 +39,13 @@ def requested_backend() -> Requested:
 
 def backend_for(requested: Requested | None, rows: torch.Tensor) -> Backend:
     """Every operator starts with this: it would take any name that it does not know for the reference."""
+    if torch.compiler.is_compiling():
+        from feast.ops.tracing import once_a_trace
+
+        return once_a_trace(choose_backend, requested or _requested, rows.device)
     return choose_backend(requested or _requested, rows.device)
 
 
-@torch.compiler.assume_constant_result  # the self-check cannot be traced
 def choose_backend(requested: Requested, device: torch.device) -> Backend:
     """The back end asked for, or for "auto" a fast one that works on the device: never the reference."""
     if requested == "auto":

@@ -7,12 +7,12 @@
 The reference and the extensions are made of other operators, and bring their own gradients.
 """
 
+from collections.abc import Callable
 from itertools import compress
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
 from feast.ops import reference
 from feast.ops.checks import check_shapes, check_values
@@ -20,6 +20,7 @@ from feast.ops.checks import check_shapes, check_values
 Backend = Literal["reference", "numba", "triton", "extensions"]
 
 _INDICES = ("sequence", "offsets", "table", "groups")
+_BACKWARD_SCHEMA = "(Tensor[] saved, Tensor[] tensors, bool[] needed, str backend) -> Tensor[]"
 
 
 class Operator:
@@ -33,11 +34,10 @@ class Operator:
         self.keeps_states, self.has_triton = states, triton
         arguments = ", ".join([*(f"Tensor {argument}" for argument in axes), "str backend"])
         schema = f"({arguments}) -> {'(Tensor, Tensor)' if states else 'Tensor'}"
-        self.forward = custom_op(f"feast::{name}", self._forward, mutates_args=(), schema=schema)
-        self.backward = custom_op(f"feast::{name}_backward", self._backward, mutates_args=())
-        self.forward.register_fake(self._fake_forward)
-        self.backward.register_fake(self._fake_backward)
-        self.forward.register_autograd(self._differentiate, setup_context=self._save)
+        self.forward = _registered(name, schema, self._forward, self._fake_forward)
+        self.backward = _registered(f"{name}_backward", _BACKWARD_SCHEMA, self._backward, self._fake_backward)
+        torch.library.register_autograd(self.forward, self._differentiate, setup_context=self._save)
+        torch.library.register_autograd(self.backward, _no_second_derivative)
 
     def __call__(self, *tensors: Tensor, backend: Backend) -> Tensor:
         if backend != "numba" and not all(tensor.numel() for tensor in tensors):
@@ -116,6 +116,18 @@ class Operator:
         needed = list(ctx.needs_input_grad[:count])
         gradients = iter(self.backward([d_output, *saved[count:]], saved[:count], needed, ctx.backend))
         return *(next(gradients) if is_needed else None for is_needed in needed), None
+
+
+def _registered(name: str, schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    """Not by `custom_op`, whose first call loads PyTorch's compiler and so delays the first label."""
+    torch.library.define(f"feast::{name}", schema, tags=[torch.Tag.pt2_compliant_tag])
+    torch.library.impl(f"feast::{name}", "default", compute)
+    torch.library.register_fake(f"feast::{name}", fake)
+    return getattr(torch.ops.feast, name).default
+
+
+def _no_second_derivative(*_: Any) -> None:
+    raise RuntimeError("the kernels have no second derivatives. Choose the back end 'reference'.")
 
 
 def _like(result: Tensor, argument: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ _UNKEYED = (
     r"preprocess\.(cache|datasets|formats|intake)",  # what they read counts by the shards' keys
     r"preprocess\.stages\.(catalogue|shards|store|export)|feast\.data\.cache",
     r"feast\.ops\.(.*\.)?(on_\w+|simd|backend|device)",  # every back end computes the same
-    r"feast\.ops\.(self_check|cases|timing)",  # they only choose among the back ends
+    r"feast\.ops\.(self_check|cases|timing|tracing)",  # they only choose among the back ends
     r"feast\.training\.(checkpoints|curves|interruption|image_encoder|fingerprint)",  # bookkeeping
     r"feast\.models\.weights|feast\.runtime\.signals|preprocess\.(errors|files|progress)",
 )

@@ -145,5 +145,5 @@ def test_the_orthogonal_penalty_trains_only_the_projections(folder):
 
 def test_drop_path_rises_with_depth_on_the_way_down_and_up(folder):
     unet = new_model(plan_of(settings(folder, model={"camera": False, "drop_path": 0.3}))).unet
-    chances = [block.drop_path.drop_prob for block in (*unet.down_blocks, *unet.up_blocks)]
+    chances = [block.drop_path.p for block in (*unet.down_blocks, *unet.up_blocks)]
     assert chances == pytest.approx([0, 0.15, 0.3, 0, 0.3])
