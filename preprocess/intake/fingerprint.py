@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import median_low
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from preprocess.capture import Kind
 from preprocess.intake.cloud import MetricCloud, Rounding
@@ -57,6 +57,8 @@ class Fingerprint(BaseModel):
     points: int = 0  # of the median cloud
     fields: list[str] = []  # that at least half of the clouds have, whether or not they are features
     grounded: dict[str, float] = {}  # in a folder of scans: the share of each class that lies on the ground
+    # Likewise, for the plan alone: for two classes, the columns that hold both, and those with a kerb
+    borders: dict[str, dict[str, tuple[int, int]]] = Field({}, exclude=True)
 
 
 def profile_of(cloud: MetricCloud, names: Iterable[str], kind: Kind) -> Profile:

@@ -78,6 +78,32 @@ def test_sweeps_are_trained_on_whole_with_more_weight_on_rare_classes(tmp_path):
     np.testing.assert_allclose(config.loss.class_weights, shares**-0.25, atol=0.01)
 
 
+def signed_street(seed, kerb):
+    """Road 0 with pavement 1 on both sides, and poles 2 with signs 3, seen from 1.7 m above the road."""
+    random = np.random.default_rng(seed)
+    xy = random.uniform(-20, 20, (20_000, 2))
+    paved = np.abs(xy[:, 1]) > 4.5
+    parts = [np.column_stack([xy, -1.7 + kerb * paved, paved])]
+    for x in range(-15, 16, 5):
+        for label, heights in (2, (-1.5, 1)), (3, (1, 1.6)):
+            place = random.normal([x + 0.5, 6.5], 0.03, (40, 2))
+            parts.append(np.column_stack([place, random.uniform(*heights, 40), np.full(40, label)]))
+    return np.concatenate(parts)
+
+
+@pytest.mark.parametrize(("kerb", "pairs"), [(0.12, ((0, 1),)), (0, ())])
+def test_scans_get_the_kerbs_and_the_objects_that_their_labels_show(tmp_path, kerb, pairs):
+    for seed, split in enumerate(("train", "val")):
+        table = signed_street(seed, kerb)
+        write_las(tmp_path / f"raw/{split}/{seed}.las", np.insert([*table, 0, 0, 0, 20], 3, 0, axis=1))
+    classes = {20: "road", 21: "pavement", 22: "pole", 23: "sign"}
+    config = resolve_configs(
+        auto_settings(tmp_path) | {"dataset": {"root": tmp_path / "raw", "kind": "scan", "classes": classes}}
+    )[0]
+    assert config.augment.kerb_classes == pairs and bool(config.augment.kerb) == bool(pairs)
+    assert set(config.augment.paste_kinds) == {(2, 3)}
+
+
 @pytest.mark.parametrize("minutes", [1, 10, 240])
 def test_the_steps_fill_the_time(tiles, minutes):
     config = derived(tiles, auto={"minutes": minutes})

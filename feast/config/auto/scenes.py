@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from feast.config.auto.choices import Choices, rounded
+from feast.config.auto.streets import plan_made_up
 from preprocess.capture import COLOUR, NORMAL
 from preprocess.formats.columns import INTENSITY, RETURNS
 from preprocess.intake.fingerprint import Fingerprint
@@ -18,7 +19,6 @@ _PATCH_VOXELS, _PATCHES_A_STEP = 3000, 3
 # Seconds of a training step: for the step itself, and for each voxel of a patch or point of a scan
 _PATCH_COSTS = {"small": (0.06, 1.6e-5), "base": (0.12, 3.6e-5)}
 _SCAN_COSTS = {"small": (0.08, 5e-6), "base": (0.2, 1.6e-5)}
-_ON_GROUND, _RARE = 0.7, 0.1  # shares of a class's points, and of all points
 
 
 class _Scene(NamedTuple):
@@ -89,15 +89,9 @@ def plan_scans(choices: Choices, data: Fingerprint) -> None:
     edge = _voxel_size(choices, data)
     choices.choose("model.columns", rounded(1.7 * edge), "The narrowest columns are about two voxels wide.")
     _features(choices, data, None)
-    shares = list(data.classes.values())
-    weights = [round(max(share, 1e-4) ** -0.25, 2) for share in shares]
+    weights = [round(max(share, 1e-4) ** -0.25, 2) for share in data.classes.values()]
     choices.choose("loss.class_weights", weights, "Each is the fourth root of how rare its class is.")
-    ground = [n for n, name in enumerate(data.classes) if data.grounded.get(name, 0) > _ON_GROUND]
-    kinds = [[n] for n, share in enumerate(shares) if 0 < share < _RARE and n not in ground]
-    if ground and kinds:
-        choices.choose("augment.ground_classes", ground, "These classes lie flat at the bottom of the scans.")
-        choices.choose("augment.paste_kinds", kinds, "These classes are rare, and stand on the ground.")
-        choices.choose("augment.paste", 24, "Pasted objects make the rare classes common.")
+    plan_made_up(choices, data)
     fixed, each = _SCAN_COSTS.get(_size(choices), _SCAN_COSTS["base"])
     batch = choices.choose("train.batch_size", 1, "Each step already mixes sectors of four scans.")
     choices.schedule(fixed + each * data.points * batch, math.ceil(data.clouds / batch))

@@ -19,6 +19,7 @@ from preprocess.files import read_kept, write_text
 from preprocess.formats.columns import INTENSITY, RETURNS
 from preprocess.formats.point_file import LABEL
 from preprocess.formats.points import read_points
+from preprocess.geometry.borders import Border, borders
 from preprocess.geometry.columns import on_the_ground
 from preprocess.intake.cloud import MetricCloud, metric_cloud, noise, withheld
 from preprocess.intake.fingerprint import Profile, profile_of
@@ -39,6 +40,7 @@ class Contents(BaseModel):
     noise: dict[int, int]
     moments: list[float]  # of the coordinates, to tell a copy in another format
     grounded: dict[int, int]  # of a scan: points on the ground, by label
+    borders: list[Border]  # of a scan
     strip: Strip | None  # to hold out, if there is no other cloud
     radius: float = 0.0  # of an object, around its mean
 
@@ -59,7 +61,7 @@ def contents_of(
     kept = read_kept(record)
     names = list(dict.fromkeys([*USUAL_FEATURES, *RETURNS, *sorted(settings.features or ())]))
     reading = [settings.unit, settings.up, settings.columns, settings.force, settings.kind, names]
-    reading_key = key_of(reading, settings.set_aside)
+    reading_key = key_of(reading, settings.set_aside, list(Contents.model_fields))
     keys = {frame_id: key_of(_cloud_digests(frame), reading_key) for frame_id, frame in frames.items()}
     if unread := [frame_id for frame_id, key in keys.items() if key not in kept]:
         with progress("looking into new clouds", len(unread), "clouds") as bar:
@@ -86,15 +88,18 @@ def _cloud_digests(frame: RawFrame) -> dict[str, str]:
 def _contents(cloud: MetricCloud, ids: Array, names: list[str], settings: DatasetSettings) -> Contents:
     counted, is_noise = ~withheld(cloud.file) & (ids != IGNORED), noise(cloud.file, settings.set_aside)
     axes = [values.take(cloud.rows) for values in cloud.xyz.T] if len(cloud.rows) else []
-    profile, grounded = profile_of(cloud, names, "scan" if settings.kind == "scan" else "room"), ids[:0]
+    profile = profile_of(cloud, names, "scan" if settings.kind == "scan" else "room")
+    grounded, meeting = ids[:0], []
     if settings.kind == "scan" and profile.middle:
         rows = sample_rows(cloud.xyz, cloud.rows, _GROUND_SAMPLE)
-        grounded = ids[rows][on_the_ground((cloud.xyz[rows] - profile.middle).clip(-1e5, 1e5))]
+        xyz, labels = (cloud.xyz[rows] - profile.middle).clip(-1e5, 1e5), ids[rows]
+        grounded, meeting = labels[on_the_ground(xyz)], borders(xyz[labels >= 0], labels[labels >= 0])
     share = min(_GROUND_SAMPLE / max(len(cloud.rows), 1), 1)
     scored = cloud.rows[(counted & ~np.isin(ids, settings.ignore))[cloud.rows]]
     return Contents(
         profile=profile,
         grounded={raw_id: round(count / share) for raw_id, count in _counts(grounded[grounded >= 0]).items()},
+        borders=meeting,
         strip=strip_to_hold_out(cloud.xyz, scored, ids, profile.sizes.spacing) if profile.sizes else None,
         fields=[name for name in cloud.file.fields if name != LABEL],
         is_las=cloud.file.asprs_classes is not None,

@@ -202,6 +202,7 @@ class OwnFolder(Dataset):
         for name, ids in self.class_map.ids.items() if kind == "scan" else ():
             grounded = sum(cloud.grounded.get(raw_id, 0) for cloud in training.values() for raw_id in ids)
             fingerprint.grounded[name] = grounded / max(counts[name], 1)
+        fingerprint.borders = findings.class_borders(training.values(), self.class_map)
         return fingerprint
 
     def _notes(self, look: _Look, fingerprint: Fingerprint) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from preprocess.datasets.base import DatasetSettings
+from preprocess.datasets.base import ClassMap, DatasetSettings
 from preprocess.datasets.folder.contents import USUAL_FEATURES, Contents
 from preprocess.errors import InputError
 from preprocess.formats.columns import canonical_names
@@ -129,3 +129,14 @@ def feature_notes(clouds: ByPath, training: ByPath, names: Sequence[str]) -> Ite
 
 def some(paths: Sequence[Path]) -> str:
     return ", ".join(map(str, paths[:5])) + (f" and {len(paths) - 5:,} more" if paths[5:] else "")
+
+
+def class_borders(clouds: Iterable[Contents], class_map: ClassMap) -> dict[str, dict[str, tuple[int, int]]]:
+    """The clouds' borders, summed by the names of the classes."""
+    names = {raw_id: name for name, ids in class_map.ids.items() for raw_id in ids}
+    found: dict[str, dict[str, tuple[int, int]]] = {}
+    for label, other, columns, kerbs in (border for cloud in clouds for border in cloud.borders):
+        if label in names and other in names:
+            before = found.setdefault(names[label], {}).get(names[other], (0, 0))
+            found[names[label]][names[other]] = before[0] + columns, before[1] + kerbs
+    return found
