@@ -95,7 +95,7 @@ def signed_street(seed, kerb):
 def test_scans_get_the_kerbs_and_the_objects_that_their_labels_show(tmp_path, kerb, pairs):
     for seed, split in enumerate(("train", "val")):
         table = signed_street(seed, kerb)
-        write_las(tmp_path / f"raw/{split}/{seed}.las", np.insert([*table, 0, 0, 0, 20], 3, 0, axis=1))
+        write_las(tmp_path / f"raw/{split}/{seed}.las", np.insert(np.add(table, [0, 0, 0, 20]), 3, 0, axis=1))
     classes = {20: "road", 21: "pavement", 22: "pole", 23: "sign"}
     config = resolve_configs(
         auto_settings(tmp_path) | {"dataset": {"root": tmp_path / "raw", "kind": "scan", "classes": classes}}
