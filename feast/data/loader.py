@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from feast.data.batch import Clouds, Pinnable
 from feast.data.dataset import FrameDataset, collate
+from feast.data.parcel import Parcel
 from feast.data.samplers import Sampler, Tile
 from feast.runtime.signals import STOP_SIGNALS
 from preprocess.arrays import Array
@@ -83,7 +85,7 @@ def load[Asked, Loaded](
         _Attempts(make),
         sampler=requests,
         batch_size=None,
-        collate_fn=_unchanged,
+        collate_fn=partial(Parcel, pinned=pinned) if workers else _unchanged,
         num_workers=workers,
         pin_memory=pinned,
         worker_init_fn=_outlast_termination,

@@ -169,7 +169,7 @@ def backend(request):
     try:
         return choose_backend(request.param, torch.device("cuda"))
     except InputError as error:
-        if "cannot import" in str(error):
+        if "does not import" in str(error):
             pytest.skip(str(error))
         raise
 
