@@ -65,6 +65,9 @@ def label(model: str, points: np.ndarray) -> np.ndarray:
     recipe = json.loads(session.get_modelmeta().custom_metadata_map["feast_mamba"])
     if points.shape[1:] != (3 + len(recipe["features"]),):
         raise ValueError(f"Give the columns {', '.join(['x', 'y', 'z', *recipe['features']])}.")
+    for values, (name, (low, high)) in zip(points[:, 3:].T, recipe["features"].items(), strict=True):
+        if not 2 * low - high <= np.nanmedian(values) <= 2 * high - low:
+            raise ValueError(f"Scale {name} as in training, where it lay between {low:g} and {high:g}.")
     xyz, features, rows = prepared(points, recipe)
     (logits,) = session.run(None, graph_inputs(xyz, features, recipe))
     labels = np.full(len(points), -1)

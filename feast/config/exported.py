@@ -28,6 +28,8 @@ class ExportedRun(BaseModel):
 
 
 def read_exported(path: Path) -> ExportedRun:
+    if path.suffix.lower() == ".onnx":
+        raise InputError(f"{path} is for onnxruntime. Name its run, or export that as .safetensors.")
     try:
         with safe_open(path, "numpy") as file:
             run = json.loads(file.metadata()[NOTES]).get("run")

@@ -39,8 +39,10 @@ def resolve_configs(written: Mapping[str, Any], *, seeds: int = 1) -> list[Confi
     written = {key: value for key, value in written.items() if value is not None or key == "preset"}
     sweep = dict(_axes(written.pop("sweep", {})))
     if "preset" not in written | sweep:
-        stray = get_close_matches("preset", map(str, written), n=1)
+        stray = get_close_matches("preset", [str(key) for key in written if key != "predict"], n=1)
         hint = f" (is {stray[0]} meant to be?)" if stray else ""
+        if "predict" in written:
+            hint += "; only `snakemake predict` does without one, if predict.run is set"
         raise InputError(f"the config has no preset{hint}. Choose from {', '.join(preset_names())}.")
     configs: list[Config] = []
     looks: Looks = {}

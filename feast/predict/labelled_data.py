@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from feast.predict.journal import Journal
 from feast.predict.labeller import Labeller
 from preprocess.arrays import Array
 from preprocess.cache.inventory import Inventory
@@ -221,7 +222,20 @@ def _files(
         return truth[scored], own.to_classes(labeller.label_file(file, options, photos)[scored], path), 0
 
     chosen = _named(selection.frames, ids) if selection.frames else in_split or ids
+    if not options.force:
+        _check_not_predicted(files, chosen)
     return LabelledData(f"{root} ({part})", chosen, label)
+
+
+def _check_not_predicted(files: FolderFiles, frame_ids: Sequence[str]) -> None:
+    """A run would score 100% on its own output. A file that was corrected since counts as true."""
+    journal = Journal(files.root)
+    for cloud in (files.clouds[one] for one in frame_ids):
+        if journal.is_ours((labelled := files.tree.labels(cloud) or cloud).relative_to(files.root)):
+            raise InputError(
+                f"{labelled} is as `predict` wrote it, so its labels are not true ones. "
+                "Name a folder with true labels, or give --force to measure the agreement."
+            )
 
 
 def _object_class(frame_id: str, names: Mapping[int, str], match: ClassMatch, path: Path) -> Array:

@@ -37,7 +37,9 @@ class Outputs:
         if path.resolve() in self._inputs:
             raise InputError(f"{path} is an input, and would be overwritten. Choose another --out.")
         if path.exists() and not self.journal.is_ours(name):
-            raise InputError(f"{path} exists and is not as predict left it. Choose another --out.")
+            raise InputError(
+                f"{path} exists and is not as predict left it. Move it, or write to another folder."
+            )
 
     @contextmanager
     def writing(self, name: Path) -> Iterator[Path]:

@@ -21,7 +21,7 @@ def start_from(file: WeightsFile, model: nn.Module, blueprint: Blueprint) -> Non
     fresh = set()
     if before.classes != blueprint.classes:
         fresh |= _depending_on(blueprint, own, classes=(*blueprint.classes, "another"))
-    if canonical_names(before.features, path) != list(blueprint.features):
+    if canonical_names(before.features, path) != canonical_names(blueprint.features, path):
         fresh |= _depending_on(blueprint, own, features=(*blueprint.features, "another"))
     if before.task != blueprint.task or before.categories != blueprint.categories:
         fresh |= {name for name in own if blueprint.model.parameter_group(name) == "head"}

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file
 
 from feast.config.load import varied
 from feast.data.patches import PatchSampler, draw_weights, windows
+from feast.training.trainer import new_network
 from preprocess.capture import Capture
 from preprocess.stages import patches
 from preprocess.stages.ingest import INGEST
@@ -133,3 +135,10 @@ def test_nothing_depends_on_where_the_origin_is(town_plan):
     moved = replace(frame.capture, points=points, offset=tuple(UTM - shift))
     ours, theirs = whole(frame), whole(computed_frame("moved", moved, town_plan.config.all_stages))
     np.testing.assert_allclose(*(one.features[one.rows.argsort()] for one in (ours, theirs)), atol=1e-3)
+
+
+def test_fine_tuning_keeps_every_layer_of_a_run_on_patches(town_plan, town_run):
+    config = town_plan.config
+    config = config.model_copy(update={"train": config.train.model_copy(update={"init_from": town_run})})
+    started, trained = new_network(config)[1].state_dict(), load_file(town_run / "model.safetensors")
+    assert [name for name, value in trained.items() if not value.equal(started[name])] == []

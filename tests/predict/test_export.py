@@ -107,6 +107,8 @@ def test_onnx_labels_scans_of_any_size_without_torch(plan, tmp_path):
     label = runpy.run_path(EXAMPLE)["label"]
     for points in street(801, 300)[0], street(802, 9000)[0]:
         assert (label(model, points) == labeller.label(points, force=True)).mean() >= 0.995
+    with pytest.raises(ValueError, match="Scale intensity"):
+        label(model, points * [1, 1, 1, 255])
     np.save(tmp_path / "scan.npy", points)
     without_torch = f"import sys; sys.modules['torch'] = None; exec(open({str(EXAMPLE)!r}).read())"
     subprocess.run(

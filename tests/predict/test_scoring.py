@@ -1,6 +1,7 @@
 """`feast-mamba evaluate`."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -85,6 +86,15 @@ def test_another_benchmark_by_the_names_of_its_classes(plan, tmp_path):
         plan.run_folder, tmp_path, dataset="nuscenes", classes={"driveable_surface": "road"}, options=forced
     )
     assert scores["class_points"]["road"] and "driveable_surface" not in scores["not_scored"]
+
+
+def test_a_run_is_not_scored_on_its_own_output_unasked(plan, tmp_path):
+    np.savetxt(tmp_path / "scan.csv", street(800)[0], delimiter=",", header="x,y,z,intensity", comments="")
+    main(["predict", str(plan.run_folder), str(tmp_path / "scan.csv"), "--out", str(tmp_path / "out")])
+    with pytest.raises(feast.InputError, match="as `predict` wrote it"):
+        feast.evaluate(plan.run_folder, tmp_path / "out")
+    os.utime(tmp_path / "out/scan.csv", (0, 0))  # as if someone had checked and saved it
+    assert feast.evaluate(plan.run_folder, tmp_path / "out")["oa"] == 1
 
 
 def test_a_stopped_run(plan, tmp_path):
