@@ -17,7 +17,7 @@ from preprocess.stages.base import Frame
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.memory import computed_frame
 
-_TARGET_MS = {POINTS_ONLY: 15, ALL_INPUTS: 25}
+_TARGET_MS = {POINTS_ONLY: 10, ALL_INPUTS: 15}
 
 
 def measure(bench: Bench) -> None:

@@ -48,7 +48,7 @@ def _measure_recipe(bench: Bench) -> None:
         _scans_per_second(bench, trainer, batches, workers)
         with bench.peak_memory(row):
             rate = _scans_per_second(bench, trainer, batches, 4 * workers)
-        row |= {"scans_per_s": rate, "target": 20, "hours": settings.epochs * _EPOCH_SCANS / rate / 3600}
+        row |= {"scans_per_s": rate, "target": 50, "hours": settings.epochs * _EPOCH_SCANS / rate / 3600}
         row["voxel_budget"] = settings.voxel_budget
         torch.save(trainer.model.state_dict(), trained_weights(bench))
     with bench.row("base, all inputs, batches in memory") as row:
