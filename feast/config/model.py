@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from preprocess.extensions import Component, is_reference, load_reference, subclass_named
+from preprocess.geometry.columns import COLUMN_LEVELS
 from preprocess.settings import Settings
 from preprocess.stages.serialize import CachedOrder
 
@@ -34,6 +35,12 @@ class Inputs:
     pretrained: bool = True
     image_resize: float = 1.0
     image_stride: int = 8
+    image_features: bool = False  # cached ones in place of the camera's images; the config decides this
+
+    @property
+    def added_features(self) -> int:
+        """Columns that follow the cache's features."""
+        return 2 * COLUMN_LEVELS * bool(self.columns) + self.height_in_voxel
 
     @property
     def cached_orders(self) -> tuple[CachedOrder, ...]:

@@ -1,5 +1,6 @@
 """The whole config of one run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -18,6 +19,8 @@ from feast.config.training import (
     TrackingSettings,
     TrainSettings,
 )
+from feast.vision.source import EncoderSource, locate_encoder
+from feast.vision.stage import IMAGE_FEATURES, Encoding, ImageFeatureSettings
 from preprocess.datasets.base import Dataset, DatasetSettings, Splits
 from preprocess.datasets.catalogue import dataset_named
 from preprocess.extensions import Component, configured, load_reference, name_in, references
@@ -32,6 +35,7 @@ from preprocess.stages.voxelize import VoxelizeSettings
 
 _TARGETS = ("all", "preprocess", "fetch_encoder", "train", "evaluate", "report", "submission", "ablate")
 _OTHER_RULES = ("evaluate_tta", "pool_folds", "predict", "predict_summary")
+BUILT_IN_STAGES = STAGES | {IMAGE_FEATURES.name: IMAGE_FEATURES}
 
 
 class CacheSettings(Settings):
@@ -86,6 +90,7 @@ class Config(Settings):
     neighbors: NeighborSettings = NeighborSettings()
     serialize: SerializeSettings = SerializeSettings()
     patches: PatchSettings = PatchSettings()
+    image_features: ImageFeatureSettings = ImageFeatureSettings()
     stages: tuple[Annotated[SerializeAsAny[Component], BeforeValidator(_own_stage)], ...] = ()
     """Your own cached stages, each with its `name` and settings: see [Extending](extending.md#a-stage)."""
     model: Annotated[SerializeAsAny[ModelSettings], BeforeValidator(_model)]
@@ -103,7 +108,22 @@ class Config(Settings):
 
     @property
     def inputs(self) -> Inputs:
-        return self.model.inputs()
+        inputs = self.model.inputs()
+        return replace(inputs, camera=True, image_features=True) if self.image_features.role else inputs
+
+    @property
+    def encoding(self) -> Encoding:
+        asked = self.image_features
+        return Encoding(encoder=asked.encoder, cache_root=self.cache.root, resize=asked.resize)
+
+    @property
+    def encoder(self) -> EncoderSource | None:
+        """The frozen one of `image_features`, or else the model's own."""
+        if (inputs := self.inputs).image_features:
+            return self.encoding.source
+        if not (name := inputs.image_encoder):
+            return None
+        return locate_encoder("model.image_encoder", name, self.cache.root, pretrained=inputs.pretrained)
 
     @property
     def views(self) -> int:
@@ -134,17 +154,21 @@ class Config(Settings):
             "range_images": self.range_images,
             "neighbors": self.neighbors,
             "patches": self.cells,
+            "image_features": self.encoding,
             "serialize": self.serialize.model_copy(update={"orders": self._orders_to_cache}),
         }
         settings |= {name: own for name, own in self.model.cached_stages(self).items() if own}
-        built_in = {name: ConfiguredStage(stage, settings.get(name)) for name, stage in STAGES.items()}
+        built_in = {
+            name: ConfiguredStage(stage, settings.get(name)) for name, stage in BUILT_IN_STAGES.items()
+        }
         return built_in | {one.stage.name: one for one in self.own_stages}
 
     @property
     def needed_stages(self) -> list[str]:
         own = [one.stage.name for one in self.own_stages]
         built_in = ["patches"] if self.patches.voxels else self.model.cached_stages(self)
-        return with_sources(self.all_stages, [*built_in, *own])
+        images = [IMAGE_FEATURES.name] if self.image_features.role else []
+        return with_sources(self.all_stages, [*built_in, *images, *own])
 
     @property
     def own_code(self) -> list[str]:
@@ -165,6 +189,7 @@ class Config(Settings):
             self.augment.paste and self.range_images.model_dump(),  # pasted objects are thinned by it
             self.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from", "resume_from"}),
             self.ops.precision,
+            self.image_features.role,
         ]
 
     @property
@@ -180,6 +205,7 @@ class Config(Settings):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         self.model.check(self)
+        self._check_image_features()
         self._check_stages()
         if self.train.init_from and self.train.resume_from:
             raise ValueError("train.init_from and train.resume_from both choose the start; set only one")
@@ -203,6 +229,20 @@ class Config(Settings):
             raise ValueError(f"augment's mixes, kerb and paste are for scenes, not {self.dataset.name}")
         return self
 
+    def _check_image_features(self) -> None:
+        if not self.image_features.role:
+            return
+        inputs = self.model.inputs()
+        if inputs.camera:
+            raise ValueError("image_features take the place of the model's camera; set model.camera: false")
+        if self.patches.voxels or not inputs.voxel_levels:
+            raise ValueError(
+                "image_features need a voxel model that trains on whole clouds, not on patches; "
+                "choose a preset such as folder-feast-points"
+            )
+        if not self.dataset.images:
+            raise ValueError("image_features need the images; set dataset.images: true")
+
     def _check_stages(self) -> None:
         if uncached := set(self.inputs.cached_orders) - set(self._orders_to_cache):
             raise ValueError(f"serialize.orders lacks {', '.join(sorted(uncached))}, which model.orders uses")
@@ -214,7 +254,7 @@ class Config(Settings):
                 "patches suit voxel models without a camera or a range image; choose such a model, "
                 "or set patches.voxels to null"
             )
-        known = list(STAGES)
+        known = list(BUILT_IN_STAGES)
         for stage in (one.stage for one in self.own_stages):
             if (
                 stage.name.removesuffix("_job") in (*known, *_TARGETS, *_OTHER_RULES)

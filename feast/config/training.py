@@ -204,7 +204,8 @@ class TrainSettings(Settings):
     block_lr_scale: PositiveFloat = 1.0
     """The learning rate of the model's blocks, such as its Mamba layers, as a share of `lr`."""
     image_lr_scale: NonNegativeFloat = 0.1
-    """The image encoder's learning rate, as a share of `lr`. 0 freezes it, with its norms' statistics."""
+    """The learning rate of the image encoder, or of the head on `image_features`, as a share of `lr`.
+    0 freezes it, with its norms' statistics."""
     weight_decay: NonNegativeFloat = 0.005
     """Decay of weight matrices."""
     warmup: Fraction = 0.05

@@ -63,6 +63,22 @@ class CameraView:
     range_cells: Pairing | None
 
 
+@dataclass(frozen=True)
+class ImageFeatures:
+    """A frozen encoder's features for points that a camera sees: in training, for a sample of them."""
+
+    points: Tensor  # [M]
+    corners: Tensor  # [M, 4] the rows of `cells` around each point's pixel
+    weights: Tensor  # [M, 4]
+    cells: Tensor  # [K, channels]
+
+    def interpolated(self, cells: Tensor) -> Tensor:
+        """A row for each of the points, from any values with a row for each cell."""
+        return functional.embedding_bag(
+            self.corners, cells.float(), per_sample_weights=self.weights, mode="sum"
+        )
+
+
 class Pinnable:
     """PyTorch's loader calls this method, in a thread of its own, to make uploads asynchronous."""
 
@@ -103,6 +119,7 @@ class Batch(Clouds):
     levels: list[Level]  # the finest first
     range_view: RangeView | None
     camera_view: CameraView | None
+    image_features: ImageFeatures | None = None
 
     @classmethod
     def pack(cls, batches: Sequence["Batch"]) -> "Batch":
@@ -123,7 +140,7 @@ class Batch(Clouds):
         return torch.cat([functional.pad(cells - cells.amin(0), (1, 0), value=n) for n, cells in clouds])
 
     def without_camera(self) -> "Batch":
-        return replace(self, camera_view=None)
+        return replace(self, camera_view=None, image_features=None)
 
 
 def index_tensor(indices: Array) -> Tensor:
@@ -179,6 +196,22 @@ def _pack(batches: Sequence[Batch]) -> Batch:
         levels=[_pack_levels(levels) for levels in zip(*(batch.levels for batch in batches), strict=True)],
         range_view=range_view,
         camera_view=pack_cameras(cameras) if cameras else None,
+        image_features=_pack_image_features(batches),
+    )
+
+
+def _pack_image_features(batches: Sequence[Batch]) -> ImageFeatures | None:
+    starts = accumulate((len(batch.xyz) for batch in batches), initial=0)
+    seen = {
+        start: one.image_features for one, start in zip(batches, starts, strict=False) if one.image_features
+    }
+    if not (parts := list(seen.values())):
+        return None
+    return ImageFeatures(
+        points=_offset([part.points for part in parts], list(seen)),
+        corners=shifted([part.corners for part in parts], [len(part.cells) for part in parts]),
+        weights=torch.cat([part.weights for part in parts]),
+        cells=torch.cat([part.cells for part in parts]),
     )
 
 

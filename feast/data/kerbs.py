@@ -35,8 +35,12 @@ def raise_kerb(
     xyz[:, 2] += np.float32(height) * beyond
     xyz[ground] = scene.xyz[ground] * reach[:, None]
     classes, features, source = scene.classes.copy(), scene.features.copy(), scene.source.copy()
+    sights = scene.sights
     for before, after in settings.kerb_classes:
         paved = np.flatnonzero(beyond & (scene.classes == before))
         classes[paved], source[paved] = after, NO_FRAME  # its pixels still show the old class
+        sights = sights and sights.without(paved)
         features[paved[:, None], scene.columns([INTENSITY])] *= gain
-    return replace(scene, xyz=xyz, classes=classes, features=features, source=source, intact=False)
+    return replace(
+        scene, xyz=xyz, classes=classes, features=features, source=source, sights=sights, intact=False
+    )

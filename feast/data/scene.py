@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from feast.config.schema import Config
+from feast.vision.sights import Sights, joined_sights
+from feast.vision.stage import IMAGE_FEATURES
 from preprocess.arrays import Array, Bool, Float32, Int64
 from preprocess.capture import NORMAL
 from preprocess.formats.columns import INTENSITY
@@ -28,13 +30,16 @@ class Scene:
     features: Float32  # [N, F]
     classes: Array  # [N]
     intact: bool  # one whole frame, at most turned, mirrored and evenly scaled: its cached indices hold
+    sights: Sights | None = None  # they stay with a point even where it leaves its frame
 
     @classmethod
     def of(cls, frame: Frame, config: Config) -> "Scene":
         cloud = frame.load(INGEST)
         rows = np.arange(len(cloud.xyz))
         scene = made_scene(frame, config, rows, cloud.xyz, cloud.features, cloud.classes[: len(rows)])
-        return replace(scene, intact=True)
+        return replace(
+            scene, intact=True, sights=frame.load(IMAGE_FEATURES) if config.image_features.role else None
+        )
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -44,9 +49,8 @@ class Scene:
         points = np.flatnonzero(points) if points.dtype == bool else points
         if len(points) == len(self):
             return self
-        return replace(
-            self, intact=False, **{name: getattr(self, name).take(points, axis=0) for name in PER_POINT}
-        )
+        arrays = {name: getattr(self, name).take(points, axis=0) for name in PER_POINT}
+        return replace(self, intact=False, sights=self.sights and self.sights.take(points), **arrays)
 
     def is_of(self, classes: Sequence[int]) -> Bool:
         found = np.zeros(len(self), bool)
@@ -98,4 +102,7 @@ def joined(scenes: Sequence[Scene]) -> Scene:
         for scene in scenes
     ]
     arrays = {name: np.concatenate([getattr(scene, name) for scene in scenes]) for name in PER_POINT}
-    return Scene(frames, scenes[0].feature_names, intact=False, **arrays)
+    sights = None
+    if any(scene.sights for scene in scenes):
+        sights = joined_sights([scene.sights or Sights.none(len(scene)) for scene in scenes])
+    return Scene(frames, scenes[0].feature_names, intact=False, sights=sights, **arrays)

@@ -135,7 +135,8 @@ class LowNoise(Transform):
         features[:, heights] -= drops
         xyz = noise.xyz - drops * np.array([0, 0, 1], np.float32)
         classes, source = np.full_like(noise.classes, IGNORED), np.full(len(noise), NO_FRAME)
-        return joined([scene, replace(noise, xyz=xyz, features=features, classes=classes, source=source)])
+        noise = replace(noise, xyz=xyz, features=features, classes=classes, source=source, sights=None)
+        return joined([scene, noise])
 
 
 class Shift(Transform):
@@ -179,7 +180,9 @@ def apply_transforms(scene: Scene, transforms: Iterable[Transform], random: np.r
             if (after := getattr(changed, name)) is not getattr(frozen, name):
                 arrays[name] = np.require(after, before.dtype, ["C", "W"])
         if "pixels" in transform.voids:
-            arrays["source"] = np.full(len(changed), NO_FRAME)
+            arrays |= {"source": np.full(len(changed), NO_FRAME), "sights": None}
+        elif changed.sights and len(changed.sights.of_point) != len(changed):
+            raise InputError(f"{transform.name} left the image features behind. Select with `scene.take`.")
         scene = replace(changed, intact=changed.intact and "voxels" not in transform.voids, **arrays)
     return scene
 

@@ -11,8 +11,18 @@ from torch import Tensor
 from feast.config.model import Inputs
 from feast.config.schema import Config
 from feast.data.augment_images import augment_view
-from feast.data.batch import Batch, CameraView, Level, Pairing, RangeView, index_tensor, pack_cameras
+from feast.data.batch import (
+    Batch,
+    CameraView,
+    ImageFeatures,
+    Level,
+    Pairing,
+    RangeView,
+    index_tensor,
+    pack_cameras,
+)
 from feast.data.scene import Scene
+from feast.vision.sights import Sights
 from preprocess.arrays import Array, Float32, Int32, Int64
 from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.columns import column_heights
@@ -27,6 +37,8 @@ from preprocess.stages.neighbors import NEIGHBORS
 from preprocess.stages.range_images import RANGE_IMAGES
 from preprocess.stages.serialize import SERIALIZE, level_orders
 from preprocess.stages.voxelize import VOXELIZE, viewed_xyz
+
+_SEEN_IN_TRAINING = 4096  # points of a sample; their neighbours in the image would add little
 
 
 @dataclass(frozen=True)
@@ -54,7 +66,7 @@ def voxel_sample(scene: Scene, moved_by: Array, config: Config, random: np.rando
         layers = indices.voxels.levels[0].cells[:, 2].astype(np.float32).take(indices.voxels.point_to_voxel)
         features.append((indices.xyz[:, 2] / config.voxelize.size - layers)[:, None])
     dropping = config.augment.drop_images if config.augment.enabled else 0
-    blind = not inputs.camera or (random and dropping and random.random() < dropping)
+    blind = not inputs.camera or inputs.image_features or (random and dropping and random.random() < dropping)
     return Batch(
         frame_ids=[scene.frames[0].id],
         sizes=(len(scene),),
@@ -66,6 +78,18 @@ def voxel_sample(scene: Scene, moved_by: Array, config: Config, random: np.rando
         camera_view=None
         if blind
         else _cameras(scene, indices, cells[1] if cells else None, config, inputs, random),
+        image_features=scene.sights and _image_features(scene.sights, random),
+    )
+
+
+def _image_features(sights: Sights, random: np.random.Generator | None) -> ImageFeatures | None:
+    if not len(points := np.flatnonzero(sights.seen)):
+        return None
+    if random and len(points) > _SEEN_IN_TRAINING:
+        points = np.sort(random.choice(points, _SEEN_IN_TRAINING, replace=False))
+    own = sights.take(points)
+    return ImageFeatures(
+        *map(index_tensor, (points, own.corners)), *map(torch.from_numpy, (own.weights, own.cells))
     )
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from feast.data.samplers import Sampler
 
 ParameterGroup = Literal["body", "blocks", "head", "image_encoder"]
+IMAGE_HEAD = "image_head"  # the layers that `image_features.role: input` adds to a network
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Prediction:
 
     logits: "Tensor"  # [N, classes]; in classification [clouds, classes]
     extras: Mapping[str, "Tensor"] = field(default_factory=dict)  # for `Model.extra_losses`
+    image_logits: "Tensor | None" = None  # in training, the image head's, for the points that it is given
 
     @classmethod
     def of(cls, output: "Tensor | Prediction") -> "Prediction":
@@ -80,10 +82,11 @@ class Blueprint(Settings):
     features: tuple[str, ...]
     classes: tuple[str, ...]
     categories: int
+    image_width: int = 0  # channels that an image head reads; 0: there is none
     image_weights: Path | None = Field(default=None, exclude=True)  # for a new network
 
     @classmethod
-    def of(cls, config: Config, image_architecture: str | None = None) -> "Blueprint":
+    def of(cls, config: Config, image_architecture: str | None = None, image_width: int = 0) -> "Blueprint":
         """A path to the image encoder is left out, since the weights move to other machines."""
         return cls(
             model=config.model.model_dump(exclude={"image_encoder"}),  # type: ignore[arg-type]
@@ -94,12 +97,20 @@ class Blueprint(Settings):
             features=config.features,
             classes=tuple(config.source.class_map.names),
             categories=len(config.source.categories),
+            image_width=image_width,
         )
 
     def network(self) -> "nn.Module":
+        from feast.models.image_head import add_image_head
         from feast.nn import swap_layers
 
-        return swap_layers(self.model.network(self))
+        network = self.model.network(self)
+        if self.image_width:
+            add_image_head(network, self)
+        return swap_layers(network)
+
+    def parameter_group(self, name: str) -> ParameterGroup:
+        return "image_encoder" if name.startswith(f"{IMAGE_HEAD}.") else self.model.parameter_group(name)
 
 
 def model_of(config: Config) -> Model:

@@ -18,8 +18,8 @@ _UNKEYED = (
     r"preprocess\.(cache|datasets|formats|intake)",  # what they read counts by the shards' keys
     r"preprocess\.stages\.(catalogue|shards|store|export)|feast\.data\.cache",
     r"feast\.ops\.(.*\.)?(on_\w+|simd|backend|device|self_check)",  # every back end computes the same
-    r"feast\.training\.(checkpoints|curves|interruption|image_encoder|fingerprint)",  # bookkeeping
-    r"feast\.models\.weights|feast\.runtime\.signals|preprocess\.(errors|files|progress)",
+    r"feast\.training\.(checkpoints|curves|interruption|fingerprint)",  # bookkeeping
+    r"feast\.models\.weights|feast\.vision\.source|feast\.runtime\.signals|preprocess\.(errors|files|progress)",
 )
 
 

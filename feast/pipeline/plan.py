@@ -11,7 +11,6 @@ from feast.config.schema import Config
 from feast.config.validation import validate
 from feast.data.cache import Cache
 from feast.pipeline.keys import run_keys, stage_key
-from feast.training.image_encoder import EncoderSource, locate_encoder
 from preprocess.cache.code import code_digest, own_files, working_folder_code
 from preprocess.datasets.base import DatasetSettings, RawFrame, Survey
 from preprocess.datasets.folder.findings import FEATURE_OFFER
@@ -33,10 +32,6 @@ class Plan(Cache):
     @property
     def run_folder(self) -> Path:
         return self.config.results.root / f"{self.config.preset}-{self.run_key}"
-
-    @property
-    def encoder(self) -> EncoderSource | None:
-        return locate_encoder(self.config)
 
     @property
     def warnings(self) -> list[str]:
@@ -117,7 +112,7 @@ def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
     link = config.results.root / (config.name or "latest")
     if link.exists() and not link.is_symlink():
         raise InputError(f"{link} is in the way of a link to the run. Move it, or change `name`.")
-    encoder = locate_encoder(config)
+    encoder = config.encoder
     data = _plan_data(config, surveys.survey(config, ("train", "val")))
     if data["fingerprint"]:
         check_voxels(data["fingerprint"], config.voxelize.size, config.dataset.options, config.dataset.root)
@@ -169,8 +164,11 @@ def _check_start(config: Config) -> None:
 
 
 def _origins(config: Config) -> dict[str, object]:
-    """What decides a stage's output besides its settings: the reader, and the user's code."""
-    origins: dict[str, object] = {"ingest": config.source.identity}
+    """What decides a stage's output besides its settings: the reader, the encoder, and the user's code."""
+    origins: dict[str, object] = {
+        "ingest": config.source.identity,
+        "image_features": config.encoding.source.key,
+    }
     if is_reference(name := config.dataset.name):
         own = config.dataset.model_dump(mode="json", exclude=set(DatasetSettings.model_fields))
         origins["ingest"] = [origins["ingest"], own, code_digest(own_files([name]))]

@@ -205,7 +205,9 @@ class Session:
         """A stage's job reads only the jobs of its own shards."""
         step, steps = self._jobs[step.name, step.key]
         sources = [other for other in steps if other.targets.intersection(self._reads[step.name])]
-        return [other for other in sources if other.plan is step.plan or not step.stands_for]
+        if not step.stands_for:
+            return sources
+        return [other for other in sources if other.plan is step.plan or other.name == "fetch_encoder"]
 
     def _without_cached(self, steps: Iterable[Step]) -> list[Step]:
         return [step for step in steps if not step.is_cached or self._is_forced(step)]

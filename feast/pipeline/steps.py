@@ -47,7 +47,7 @@ class Step:
 
 def plan_steps(plan: Plan) -> list[Step]:
     steps, run = _stage_steps(plan), _run_folder(plan)
-    if (encoder := plan.encoder) and encoder.fetched and encoder.weights:
+    if (encoder := plan.config.encoder) and encoder.fetched and encoder.weights:
         steps.append(_cache_step("fetch_encoder", encoder.key, plan, [encoder.weights]))
     names = [name for name in RUN_OUTPUTS if plan.config.evaluate.tta or name != "evaluate_tta"]
     return [*steps, *(Step(name, plan.run_key, plan, run / RUN_OUTPUTS[name]) for name in names)]

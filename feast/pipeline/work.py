@@ -18,7 +18,6 @@ from feast.pipeline.launch import launch, local_processes
 from feast.pipeline.plan import Plan
 from feast.pipeline.steps import STATE, force_marker, frozen_plan_link
 from feast.runtime.environment import is_rank, leads
-from feast.training.image_encoder import fetch_encoder
 from preprocess.cache.local_copy import local_folder
 from preprocess.errors import BadShardError, InputError
 from preprocess.files import whole_folder, write_text
@@ -40,8 +39,8 @@ def run_step(step: str, plan: Plan, threads: int, output: Path, forced: bool) ->
         build_stage(plan.tasks(step), workers=threads, force=forced, scheduler=plan.config.cache.scheduler)
         write_text(output, "")
     elif step == "fetch_encoder":
-        assert plan.encoder and plan.encoder.weights
-        fetch_encoder(plan.encoder.architecture, plan.encoder.weights)
+        assert plan.config.encoder
+        plan.config.encoder.fetch()
         write_text(output, "")
     elif step == "train":
         from feast.training.trainer import train

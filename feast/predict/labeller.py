@@ -66,6 +66,7 @@ class Labeller:
         self.code = code_of(folder, trust_code)
         config = read_run_config(folder, trust_code)
         ops = OpsSettings.model_validate({"device": device, "precision": "float32"})
+        config = config.model_copy(update={"image_features": config.image_features.kept_in(folder)})
         self.config = config.model_copy(
             update={"ops": ops, "train": config.train.model_copy(update={"loader_workers": 0})}
         )

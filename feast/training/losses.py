@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from feast.config.schema import Config
 from feast.config.training import Fraction, LossSettings
-from feast.data.batch import to_device
+from feast.data.batch import Batch, Clouds, to_device
 from feast.models.base import Prediction, model_of
 from feast.ops.layers.lovasz import lovasz_slopes
 from preprocess.errors import InputError
@@ -84,6 +84,19 @@ def losses_of(settings: LossSettings) -> dict[str, Loss]:
             name = loss.name.rpartition(":")[2]
             losses[f"{name}_{len(losses)}" if name in (*losses, "loss") else name] = loss
     return losses
+
+
+def batch_objective(prediction: Prediction, batch: Clouds, config: Config, done: float) -> dict[str, Tensor]:
+    """With what the batch's image features add. `batch` is on the CPU."""
+    seen = batch.image_features if isinstance(batch, Batch) else None
+    terms = objective(prediction, batch.classes, config, done)
+    if config.image_features.role == "input":
+        terms["image_head"] = terms["loss"].new_zeros(())
+        if seen and prediction.image_logits is not None:
+            opinion = Prediction(prediction.image_logits)
+            terms["image_head"] = objective(opinion, batch.classes[seen.points], config)["loss"]
+        terms["loss"] = terms["loss"] + terms["image_head"]
+    return terms
 
 
 def objective(

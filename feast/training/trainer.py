@@ -26,7 +26,7 @@ from feast.data.dataset import FrameDataset
 from feast.data.loader import TrainingBatch, TrainingBatches, load
 from feast.evaluation.evaluate import score
 from feast.evaluation.predictor import Predictor
-from feast.models.base import Blueprint, model_of
+from feast.models.base import Blueprint
 from feast.models.weights import read_weights, write_weights
 from feast.nn.recomputation import checkpoint_activations
 from feast.runtime.runtime import naming_memory, start_runtime
@@ -34,12 +34,12 @@ from feast.training import checkpoints
 from feast.training.curves import Log, open_curves
 from feast.training.fine_tuning import start_from
 from feast.training.fingerprint import training_fingerprint
-from feast.training.image_encoder import fetch_encoder, locate_encoder
 from feast.training.interruption import StoppedError, StopRequest, stop_requests
 from feast.training.norms import NormWarmup
 from feast.training.optimiser import learning_rate, make_optimiser
 from feast.training.schedule import Schedule
 from feast.training.update import Outcome, accumulate_gradients, apply_gradients, share_gradients
+from feast.vision.stage import IMAGE_FEATURES, KEPT_ENCODER
 from preprocess.cache.code import working_folder_code
 from preprocess.cache.keys import key_of
 from preprocess.errors import InputError
@@ -63,6 +63,8 @@ def train(cache: Cache, run: Path, threads: int) -> dict[str, Any]:
     write_files(run / CODE, working_folder_code(config.own_code))
     known = {"format_version": FORMAT_VERSION, "fingerprint": training_fingerprint(cache).model_dump()}
     write_text(run / EARLY_COPY, json.dumps(known))
+    if config.image_features.role == "input":
+        config.encoding.source.copy_to(run / KEPT_ENCODER)
     for which in ("last", "best"):
         remove_drafts(checkpoint_path(run, which))
     trainer.fit()
@@ -85,25 +87,38 @@ def train(cache: Cache, run: Path, threads: int) -> dict[str, Any]:
 
 
 def new_network(config: Config) -> tuple[Blueprint, nn.Module]:
-    encoder = locate_encoder(config)
-    if encoder and encoder.weights and not encoder.weights.exists():
-        fetch_encoder(encoder.architecture, encoder.weights)
-    blueprint = Blueprint.of(config, encoder.architecture if encoder else None)
+    blueprint, image_weights = Blueprint.of(config), None
+    if config.image_features.role == "input":
+        from feast.vision.frozen import feature_width  # timm is slow to import
+
+        blueprint = Blueprint.of(config, image_width=feature_width(config.encoding.source))
+    elif not config.image_features.role and (encoder := config.encoder):
+        blueprint, image_weights = Blueprint.of(config, encoder.architecture), encoder.present_weights()
     torch.manual_seed(config.train.seed)
-    network = blueprint.model_copy(update={"image_weights": encoder and encoder.weights}).network()
+    network = blueprint.model_copy(update={"image_weights": image_weights}).network()
     if start := config.train.init_from:
         start_from(read_weights(start / "model.safetensors", config.own_code), network, blueprint)
     return blueprint, network
+
+
+def _check_something_is_seen(cache: Cache) -> None:
+    if not any(cache.store.frame(one).entry(IMAGE_FEATURES).facts["grids"] for one in cache.splits["train"]):
+        raise InputError(
+            f"no camera sees any training point of {cache.config.dataset.root}, so image_features are empty. "
+            "Look at the calibration with `feast-mamba check`."
+        )
 
 
 class Trainer:
     def __init__(self, cache: Cache, run: Path, threads: int) -> None:
         self.cache, self.run, self.config, self.settings = cache, run, cache.config, cache.config.train
         self.runtime = start_runtime(self.config, threads)
+        if self.config.image_features.role:
+            _check_something_is_seen(cache)
         self.dataset = FrameDataset(cache)
         self.schedule = Schedule(self.dataset.items, self.settings, self.runtime.ranks)
         self.blueprint, network = new_network(self.config)
-        self.model, group_of = network.to(self.runtime.device), model_of(self.config).parameter_group
+        self.model, group_of = network.to(self.runtime.device), self.blueprint.parameter_group
         if self.settings.checkpoint_activations:
             checkpoint_activations(self.model)
         self._frozen = [

@@ -11,7 +11,7 @@ from feast.data.batch import Clouds
 from feast.models.base import Prediction
 from feast.runtime.ranks import Ranks
 from feast.runtime.runtime import Runtime
-from feast.training.losses import objective
+from feast.training.losses import batch_objective
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def accumulate_gradients(
         share = len(batch.frame_ids) / frames
         with runtime.autocast():
             prediction = Prediction.of(model(batch.to(runtime.device)))
-        terms = objective(prediction, batch.classes, config, done)
+        terms = batch_objective(prediction, batch, config, done)
         (terms["loss"] * share).backward()
         means = {name: means.get(name, 0) + value.detach() * share for name, value in terms.items()}
     return taken, means

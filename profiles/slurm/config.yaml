@@ -38,6 +38,7 @@ set-threads:
   serialize_job: *cpu_threads
   sampling_job: *cpu_threads
   patches_job: *cpu_threads
+  image_features_job: *cpu_threads
   train_job: *gpu_threads
   evaluate_job: *gpu_threads
   evaluate_tta_job: *gpu_threads

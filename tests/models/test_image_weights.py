@@ -4,9 +4,9 @@ import huggingface_hub
 import pytest
 import timm
 import torch
+from feast.training.image_encoder import fetch_encoder
 from safetensors.torch import save_file
 
-from feast.training.image_encoder import fetch_encoder
 from preprocess.errors import InputError
 from tests.tiny import new_model, plan_of, settings
 

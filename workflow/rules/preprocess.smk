@@ -9,7 +9,9 @@ READS = {
     "serialize": ["ingest", "voxelize"],
     "sampling": ["ingest"],
     "patches": ["ingest"],
+    "image_features": ["ingest", "voxelize", "range_images", "correspondences"],
 }
+READS["image_features"].append("fetch_encoder")
 READS |= session.own_stages(besides=READS)
 
 

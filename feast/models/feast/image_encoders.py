@@ -6,13 +6,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import timm
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
 from feast.nn import gather_rows
+from feast.vision.frozen import timm_model
 from preprocess.errors import InputError
 
 
@@ -76,19 +75,7 @@ class CameraEncoder(nn.Module):
 
 
 def _backbone(architecture: str, weights: Path | None, **options: Any) -> Any:
-    source = {"file": str(weights), "url": "", "hf_hub_id": "", "custom_load": False} if weights else {}
-    try:
-        return timm.create_model(
-            architecture,
-            pretrained=bool(weights),
-            features_only=True,
-            pretrained_cfg_overlay=source,
-            **options,
-        )
-    except (RuntimeError, SafetensorError) as error:
-        raise InputError(
-            f"model.image_encoder: {architecture} cannot be built from {weights or 'its name'}: {error}"
-        ) from None
+    return timm_model("model.image_encoder", architecture, weights, features_only=True, **options)
 
 
 @contextmanager

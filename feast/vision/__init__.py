@@ -1,0 +1,1 @@
+"""Image networks from timm: where their weights lie, and the stage that caches their features."""
