@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from feast.config.schema import Config
+from feast.vision.stage import IMAGE_FEATURES, export_features
 from preprocess.arrays import Array
 from preprocess.datasets.base import Dataset
 from preprocess.errors import InputError
@@ -57,7 +58,9 @@ class Cache:
         """One frame as arrays, from every stage that is built. docs/cache.md lists them."""
         stages = self.config.all_stages
         built = [stages[name].stage for name in self.built_stages(frame_id)]
-        return export_frame(self.store.frame(frame_id), built)
+        frame = self.store.frame(frame_id)
+        arrays = export_frame(frame, [stage for stage in built if stage is not IMAGE_FEATURES])
+        return arrays | (export_features(frame) if IMAGE_FEATURES in built else {})
 
     def built_stages(self, frame_id: str) -> list[str]:
         """The stages that can be decoded for a frame."""

@@ -4,6 +4,7 @@ It lies outside `preprocess`, since computing it needs torch.
 """
 
 import math
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -14,6 +15,7 @@ from feast.vision.sights import Sights, between_cells, joined_sights
 from feast.vision.source import EncoderSource, locate_encoder
 from preprocess.arrays import Array, Float32
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
+from preprocess.images import resized
 from preprocess.settings import Settings
 from preprocess.stages.base import Frame, Stage
 from preprocess.stages.correspondences import CORRESPONDENCES
@@ -51,7 +53,6 @@ class Encoding(Settings):
 
 def _compute(frame: Frame, settings: Encoding) -> NewEntry:
     from feast.vision.frozen import frozen_encoder
-    from preprocess.images import resized
 
     cloud, values, scales, grids = frame.load(INGEST), [np.empty(0, np.int8)], [np.empty(0, np.float32)], []
     for camera, links in enumerate(frame.load(CORRESPONDENCES)):
@@ -88,6 +89,15 @@ def _decode(entry: Entry, frame: Frame) -> Sights:
     linked, of_point = joined_sights(parts), np.full(count, -1, np.int32)
     of_point[np.concatenate(points)] = linked.of_point
     return Sights(of_point, linked.corners, linked.weights, linked.cells)
+
+
+def export_features(frame: Frame) -> dict[str, Array]:
+    """Of the seen points only, since a row for every point would be large."""
+    sights, file_rows = frame.load(IMAGE_FEATURES), frame.load(INGEST).file_rows
+    points = np.flatnonzero(sights.seen)
+    seen = sights.take(points[file_rows[points].argsort()])
+    around = (seen.weights[:, corner, None] * seen.cells[seen.corners[:, corner]] for corner in range(4))
+    return {"image_feature_points": np.sort(file_rows[points]), "image_features": reduce(np.add, around)}
 
 
 IMAGE_FEATURES = Stage(

@@ -1,22 +1,11 @@
-import json
-
 import huggingface_hub
 import pytest
-import timm
 import torch
-from feast.training.image_encoder import fetch_encoder
-from safetensors.torch import save_file
 
+from feast.vision.source import locate_encoder
 from preprocess.errors import InputError
+from tests.camera.encoders import save_encoder
 from tests.tiny import new_model, plan_of, settings
-
-
-def save_encoder(path, architecture="test_resnet"):
-    path.mkdir(exist_ok=True)
-    weights = timm.create_model("test_resnet").state_dict()
-    save_file(weights, path / "model.safetensors")
-    (path / "config.json").write_text(json.dumps({"architecture": architecture}))
-    return weights
 
 
 def from_folder(folder):
@@ -44,7 +33,7 @@ def test_a_failed_download_is_an_error(tmp_path, monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(InputError, match=r"(?s)could not be downloaded: no route.*model\.image_encoder"):
-        fetch_encoder("resnet18.a1_in1k", tmp_path / "weights.safetensors")
+        locate_encoder("model.image_encoder", "resnet18.a1_in1k", tmp_path).fetch()
     with pytest.raises(InputError, match="no weights named 'resnet17'"):
-        fetch_encoder("resnet17", tmp_path / "weights.safetensors")
+        locate_encoder("model.image_encoder", "resnet17", tmp_path).fetch()
     assert not list(tmp_path.iterdir())

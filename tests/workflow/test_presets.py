@@ -14,6 +14,7 @@ from feast.evaluation.evaluate import evaluate
 from feast.report.page import render_report
 from feast.training.trainer import train
 from preprocess.stages.ingest import INGEST
+from tests.camera.encoders import save_encoder
 from tests.datasets.writers.folder import write_folder
 from tests.datasets.writers.nuscenes import write_nuscenes
 from tests.datasets.writers.objects import write_modelnet_h5, write_scanobjectnn, write_shapenetpart
@@ -59,6 +60,9 @@ def quick(preset, folder, root, **overrides):
         "auto": {"minutes": 0.1},
         "ops": {"device": "cpu"},
     }
+    if "camera" in preset:
+        written["image_features"] = {"encoder": str(folder / "encoder")}
+        save_encoder(folder / "encoder")
     return merged(written, overrides)
 
 

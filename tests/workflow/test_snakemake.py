@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from feast.config.load import WORKFLOW
-from preprocess.stages import catalogue
+from feast.config.schema import BUILT_IN_STAGES
 from tests.tiny import settings, street, write_dataset, write_frame
 from tests.workflow.commands import configure, jobs, run, snakemake
 
@@ -59,7 +59,7 @@ def test_a_run_has_its_files_and_nothing_runs_twice(work):
 def test_the_rules_declare_what_each_stage_reads():
     text = (WORKFLOW / "rules/preprocess.smk").read_text()
     declared = ast.literal_eval(re.search(r"(?s)READS = (\{.*?\})", text)[1])
-    assert declared == {name: [one.name for one in stage.reads] for name, stage in catalogue.STAGES.items()}
+    assert declared == {name: [one.name for one in stage.reads] for name, stage in BUILT_IN_STAGES.items()}
 
 
 def test_a_dry_run_lists_what_is_due_and_touches_no_file(work):
