@@ -34,7 +34,7 @@ from preprocess.stages.serialize import SPATIAL_ORDERS, CachedOrder, SerializeSe
 from preprocess.stages.voxelize import VoxelizeSettings
 
 _TARGETS = ("all", "preprocess", "fetch_encoder", "train", "evaluate", "report", "submission", "ablate")
-_OTHER_RULES = ("evaluate_tta", "pool_folds", "predict", "predict_summary")
+_OTHER_RULES = ("evaluate_tta", "pool_folds", "predict", "predict_summary", "pretrain")
 BUILT_IN_STAGES = STAGES | {IMAGE_FEATURES.name: IMAGE_FEATURES}
 
 
@@ -112,6 +112,10 @@ class Config(Settings):
         return replace(inputs, camera=True, image_features=True) if self.image_features.role else inputs
 
     @property
+    def pretrains(self) -> bool:
+        return self.image_features.role == "target"
+
+    @property
     def encoding(self) -> Encoding:
         asked = self.image_features
         return Encoding(encoder=asked.encoder, cache_root=self.cache.root, resize=asked.resize)
@@ -176,9 +180,14 @@ class Config(Settings):
         return list(references(self.model_dump(mode="json")))
 
     @property
+    def link_name(self) -> str:
+        """Of the link in results/ that follows the last run asked for."""
+        return "pretrained" if self.pretrains else "latest"
+
+    @property
     def keeps_best(self) -> bool:
         """Never on a test split."""
-        return self.train.keep == "best" and self.source.has_validation
+        return self.train.keep == "best" and not self.pretrains and self.source.has_validation
 
     @property
     def recipe(self) -> list[object]:
@@ -209,7 +218,7 @@ class Config(Settings):
         self._check_stages()
         if self.train.init_from and self.train.resume_from:
             raise ValueError("train.init_from and train.resume_from both choose the start; set only one")
-        if self.name in ("latest", "ablations", "index.html"):
+        if self.name in ("latest", "pretrained", "ablations", "index.html"):
             raise ValueError(f"results/{self.name} is taken; choose another name")
         classes, weights, augment = self.source.class_map.names, self.loss.class_weights, self.augment
         # A folder's classes may be unknown until its settings are completed, and are checked then.
@@ -230,6 +239,8 @@ class Config(Settings):
         return self
 
     def _check_image_features(self) -> None:
+        if not (self.dataset.needs_labels or self.pretrains):
+            raise ValueError("dataset.needs_labels is off, which only suits `snakemake pretrain`; remove it")
         if not self.image_features.role:
             return
         inputs = self.model.inputs()

@@ -66,7 +66,11 @@ class Sampler(ABC):
     def _batch(self, scene: Scene, moved_by: Array, random: np.random.Generator | None) -> Clouds: ...
 
     def whole(self, frame: Frame) -> Scene:
-        return Scene.of(frame, self.config)
+        """In pretraining, only what the cameras see: the rest would cost time and teach nothing."""
+        scene = Scene.of(frame, self.config)
+        if self.config.pretrains and scene.sights and scene.sights.seen.any():
+            return scene.take(scene.sights.seen)
+        return scene
 
     def whole_batch(self, frame: Frame) -> Clouds:
         return self._evaluation_batch(self.whole(frame), None)

@@ -20,6 +20,7 @@ from feast.models.base import Prediction
 from feast.runtime.runtime import Runtime, naming_memory
 from preprocess.arrays import Array
 from preprocess.capture import IGNORED
+from preprocess.errors import InputError
 from preprocess.geometry.views import turn_about_z
 from preprocess.intake.fingerprint import Fingerprint
 from preprocess.progress import progress
@@ -89,6 +90,11 @@ class Predictor:
         trained: Fingerprint | None = None,
     ) -> None:
         """With the fingerprint of the training data, a room that is wider than those goes in pieces."""
+        if config.pretrains:
+            raise InputError(
+                "a run of `pretrain` has learnt no classes, so it cannot label. Name it in train.init_from, "
+                "train on labelled clouds, and use that run."
+            )
         self.model, self.config, self.store, self.runtime = model, config, store, runtime
         self.dataset, self._window = config.source, None if config.patches.voxels else room_window(trained)
 

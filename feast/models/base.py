@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 ParameterGroup = Literal["body", "blocks", "head", "image_encoder"]
 IMAGE_HEAD = "image_head"  # the layers that `image_features.role: input` adds to a network
+# In pretraining, these outputs take the place of the classes, so that any network can be pretrained.
+_DISTILLED = tuple(f"image feature {number}" for number in range(64))
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Blueprint(Settings):
             levels=config.voxelize.levels,
             neighbours=config.neighbors.k,
             features=config.features,
-            classes=tuple(config.source.class_map.names),
+            classes=_DISTILLED if config.pretrains else tuple(config.source.class_map.names),
             categories=len(config.source.categories),
             image_width=image_width,
         )

@@ -1,5 +1,6 @@
 """How Snakemake was called. This is the only module that touches Snakemake's `workflow` object."""
 
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,15 @@ class Invocation:
             return self._workflow.cores
         except WorkflowError:
             return None
+
+    def targets_beside(self, target: str) -> set[str] | None:
+        """The others that were typed, or None without this one. The Snakefile is read before it is told."""
+        from snakemake.cli import get_argument_parser
+
+        if target not in sys.argv:  # which spares most calls a second parser
+            return None
+        typed = set(get_argument_parser().parse_known_args(sys.argv[1:])[0].targets or ())
+        return typed - {target} if target in typed else None
 
     def as_written(self, config: Mapping[str, Any]) -> dict[str, Any]:
         """Snakemake passes over a repeated key, and lets a file's number outlast the command line's text."""

@@ -53,8 +53,8 @@ class Plan(Cache):
         return [ShardTask(shard, view, self.dataset, configured) for shard, view in views]
 
     def point_links(self) -> None:
-        """results/latest, and the run's name if it has one."""
-        for name in filter(None, ("latest", self.config.name)):
+        """results/latest or results/pretrained, and the run's name if it has one."""
+        for name in filter(None, (self.config.link_name, self.config.name)):
             point_link(self.config.results.root / name, self.run_folder)
 
     def to_json(self) -> str:
@@ -109,11 +109,14 @@ def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
     _check_start(config)
     if (service := config.tracking.service) and not find_spec(service):
         raise InputError(f"tracking.service is {service}. Run `pip install 'feast-mamba[{service}]'`.")
-    link = config.results.root / (config.name or "latest")
+    link = config.results.root / (config.name or config.link_name)
     if link.exists() and not link.is_symlink():
         raise InputError(f"{link} is in the way of a link to the run. Move it, or change `name`.")
     encoder = config.encoder
-    data = _plan_data(config, surveys.survey(config, ("train", "val")))
+    survey = surveys.survey(config, ("train", "val"))
+    if config.pretrains:  # the held-out frames are neither learnt from nor scored
+        survey = replace(survey, splits={"train": survey.splits["train"], "val": []})
+    data = _plan_data(config, survey)
     if data["fingerprint"]:
         check_voxels(data["fingerprint"], config.voxelize.size, config.dataset.options, config.dataset.root)
     weights_key, run_key = run_keys(Cache(config=config, **data), encoder.key if encoder else None)

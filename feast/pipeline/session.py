@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from feast.config.load import resolve_configs
+from feast.config.presets import merged, part_values
 from feast.config.schema import Config
 from feast.pipeline.claims import record_claim
 from feast.pipeline.faults import exit_on_fault
@@ -58,6 +59,10 @@ class Session:
         self._call, self._surveys = call, Surveys()
         self.cores = call.cores or _CLUSTER_THREADS
         self._written = {} if call.in_cluster_job else call.as_written(written)
+        if (others := call.targets_beside("pretrain")) is not None:
+            if others:
+                raise InputError(f"pretrain changes the config. Ask for {min(others)} in a call of its own.")
+            self._written = merged(self._written, part_values("pretrain"))
         self._reads: dict[str, Collection[str]] = {}  # by step, as the rules declare it
         self._jobs: dict[tuple[str, str], tuple[Step, list[Step]]] = {}  # each with the steps of its run
         self._frozen_plans: dict[int, Path] = {}
@@ -106,6 +111,12 @@ class Session:
             return [str(source.output) for source in self._without_cached(sources)]
 
         return ask
+
+    @exit_on_fault()
+    def pretrainings(self, wildcards: Any) -> list[str]:
+        if not all(config.pretrains for config in self._configs):
+            raise InputError("Name the target on the command line, as in `snakemake --cores all pretrain`.")
+        return self.outputs("train")(wildcards)
 
     @exit_on_fault()
     def submissions(self, _: Any) -> list[str]:
@@ -222,6 +233,8 @@ class Session:
 
     def _is_forced(self, step: Step) -> bool:
         target = "preprocess" if step.name in step.plan.config.all_stages else step.name.removesuffix("_tta")
+        if step.name == "train" and step.plan.config.pretrains:
+            target = "pretrain"
         return self._call.forces([step.name, f"{step.name}_job", target])
 
     @exit_on_fault()

@@ -14,6 +14,7 @@ from feast.config.training import Fraction, LossSettings
 from feast.data.batch import Batch, Clouds, to_device
 from feast.models.base import Prediction, model_of
 from feast.ops.layers.lovasz import lovasz_slopes
+from feast.training.distillation import distillation
 from preprocess.errors import InputError
 from preprocess.extensions import Component
 
@@ -89,6 +90,8 @@ def losses_of(settings: LossSettings) -> dict[str, Loss]:
 def batch_objective(prediction: Prediction, batch: Clouds, config: Config, done: float) -> dict[str, Tensor]:
     """With what the batch's image features add. `batch` is on the CPU."""
     seen = batch.image_features if isinstance(batch, Batch) else None
+    if config.pretrains:
+        return distillation(prediction.logits, seen)
     terms = objective(prediction, batch.classes, config, done)
     if config.image_features.role == "input":
         terms["image_head"] = terms["loss"].new_zeros(())

@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import islice
 from pathlib import Path
@@ -73,7 +74,7 @@ def train(cache: Cache, run: Path, threads: int) -> dict[str, Any]:
     write_weights(run / "model.safetensors", trainer.blueprint, weights)
     summary = known | {
         "version": version("feast-mamba"),
-        "frames": len(cache.splits["train"]),
+        "frames": len(trainer.dataset.frame_ids),
         "steps": state.step,
         "seconds": state.seconds,
         "device": trainer.runtime.device.type,
@@ -101,21 +102,25 @@ def new_network(config: Config) -> tuple[Blueprint, nn.Module]:
     return blueprint, network
 
 
-def _check_something_is_seen(cache: Cache) -> None:
-    if not any(cache.store.frame(one).entry(IMAGE_FEATURES).facts["grids"] for one in cache.splits["train"]):
+def _frames_to_learn_from(cache: Cache) -> Cache:
+    if not cache.config.image_features.role:
+        return cache
+    seen = [
+        one for one in cache.splits["train"] if cache.store.frame(one).entry(IMAGE_FEATURES).facts["grids"]
+    ]
+    if not seen:
         raise InputError(
             f"no camera sees any training point of {cache.config.dataset.root}, so image_features are empty. "
             "Look at the calibration with `feast-mamba check`."
         )
+    return replace(cache, splits={"train": seen}) if cache.config.pretrains else cache
 
 
 class Trainer:
     def __init__(self, cache: Cache, run: Path, threads: int) -> None:
         self.cache, self.run, self.config, self.settings = cache, run, cache.config, cache.config.train
         self.runtime = start_runtime(self.config, threads)
-        if self.config.image_features.role:
-            _check_something_is_seen(cache)
-        self.dataset = FrameDataset(cache)
+        self.dataset = FrameDataset(_frames_to_learn_from(cache))
         self.schedule = Schedule(self.dataset.items, self.settings, self.runtime.ranks)
         self.blueprint, network = new_network(self.config)
         self.model, group_of = network.to(self.runtime.device), self.blueprint.parameter_group
@@ -253,7 +258,7 @@ class Trainer:
         record: dict[str, Any] = {name: total / steps for name, total in state.epoch_sums.items()}
         is_candidate, per_class = self.config.keeps_best and self.schedule.is_candidate(epoch), {}
         is_due = epoch % self.settings.validate_every == 0 or state.step == self.schedule.steps
-        if is_due or is_candidate:
+        if (is_due or is_candidate) and not self.config.pretrains:
             predictor = Predictor(
                 self.model, self.config, self.cache.store, self.runtime, self.cache.fingerprint
             )
@@ -273,7 +278,7 @@ class Trainer:
         if is_candidate and record["miou"] >= state.epochs[(state.best_epoch or epoch) - 1]["miou"]:
             state.best_epoch = epoch
             self._save("best")
-        if per_class:
+        if is_due or is_candidate:
             self._save("last")
 
     def _save(self, which: str) -> None:

@@ -53,6 +53,8 @@ class DatasetSettings(Settings):
     """Run on what is there when part of a split is missing. The report says so."""
     images: bool = True
     """Cache the camera images, where there are any."""
+    needs_labels: bool = True
+    """Off: a folder's or SemanticKITTI's scans without labels are trained on too. `pretrain` turns it off."""
     images_per_room: PositiveInt = 8
     """Rooms keep this many images, chosen to cover the most points."""
     fold: Annotated[int, Field(ge=1)] | None = None

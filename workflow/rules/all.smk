@@ -28,6 +28,7 @@ wildcard_constraints:
 
 include: "fetch_encoder.smk"
 include: "train.smk"
+include: "pretrain.smk"
 include: "evaluate.smk"
 include: "report.smk"
 include: "submission.smk"

@@ -45,9 +45,12 @@ class _Look:
         splits = FolderSplits(files, settings)
         contents = contents_of(files.frames(splits.candidates, images=False), settings, cache_root)
         labelled = {one for one, cloud in contents.items() if findings.is_labelled(cloud, settings)}
+        filled = {one for one, cloud in contents.items() if cloud.profile.points}
         return cls(
             files,
-            splits.among(labelled, cache_root),
+            splits.among(labelled, cache_root)
+            if settings.needs_labels
+            else splits.with_unlabelled(filled, labelled, cache_root),
             splits.missing,
             contents,
             sorted(set(splits.candidates) - set(contents)),
@@ -91,14 +94,18 @@ class OwnFolder(Dataset):
         settings = settings.model_copy(update=given)
         look = _Look.into(files, settings, cache_root)
         training, clouds = look.clouds("train").values(), look.clouds().values()
-        if listed.counted and (last := max(listed.names)) not in findings.id_counts(clouds):
+        if (
+            settings.needs_labels
+            and listed.counted
+            and (last := max(listed.names)) not in findings.id_counts(clouds)
+        ):
             raise InputError(
                 f"{files.root / CLASS_LIST} names the ids 0 to {last}, but no point has {last}. If its first "
                 f"line, `{listed.names[0]}`, is a title, remove it. If not, write each line as `7 car`."
             )
         features = findings.found_features(training, settings.features)
         found = {
-            "classes": settings.classes or findings.found_classes(clouds, settings),
+            "classes": settings.classes or findings.found_classes(clouds, settings) or None,
             "unlabelled": findings.found_unlabelled(training, settings) if unlabelled is None else unlabelled,
             "features": features,
             "scales": by_feature(settings.scales, features),
@@ -117,18 +124,15 @@ class OwnFolder(Dataset):
     @property
     def identity(self) -> object:
         reading = self.settings.model_dump(mode="json", include={"kind", "unit", "up", "columns", "force"})
-        return [super().identity, self.features, reading, self.settings.set_aside, READER_VERSION]
+        classes = super().identity if self.settings.needs_labels else None
+        return [classes, self.features, reading, self.settings.set_aside, READER_VERSION]
 
     def survey(self, splits: Sequence[str], *, needs_images: bool) -> Survey:
         """The test split comes with the others, if there is one."""
         look = _Look.into(self._files(), self.settings, self.cache_root)
         training = look.clouds("train")
-        findings.check_ids(look.clouds(), self.settings)
-        if len(self.class_map.ids) < 2:
-            raise InputError(
-                f"{self.root} has fewer than two classes. Check its labels, "
-                "dataset.classes and dataset.ignore."
-            )
+        if self.settings.needs_labels:
+            self._check_classes(look)
         findings.check_features(training, self.features)
         findings.check_copies(training, look.clouds("val", "test"))
         fingerprint = self._fingerprint(training)
@@ -146,7 +150,7 @@ class OwnFolder(Dataset):
                 read_calibration(path)
         notes = [*self._notes(look, fingerprint), *(self._image_notes(paths) if needs_images else ())]
         members = {split: [frames[one] for one in ids] for split, ids in look.splits.items()}
-        if "val" not in members:
+        if "val" not in members and self.settings.needs_labels:
             ((path, cloud),) = training.items()
             members = _split_by_area(members.pop("train")[0], path, cloud.strip) | members
             notes.append(f"{path} is the only cloud to train on, so {cloud.strip} is held out.")
@@ -161,6 +165,8 @@ class OwnFolder(Dataset):
             if role.startswith("image")
         ]
         rows, ids[cloud.aside] = cloud.rows, IGNORED
+        if not self.settings.needs_labels:  # a cloud without labels may hold any placeholder
+            ids[:] = IGNORED
         if _STRIP in frame.digests:
             rows, is_scored = _side(frame, cloud)
             ids = np.where(is_scored, ids[rows], IGNORED)
@@ -177,6 +183,14 @@ class OwnFolder(Dataset):
         """The file's own coordinates of the points that `read` gives."""
         cloud, _ = read_cloud(self._unchanged_paths(frame), self.settings)
         return cloud.file.xyz[self._rows_read(frame, cloud)]
+
+    def _check_classes(self, look: _Look) -> None:
+        findings.check_ids(look.clouds(), self.settings)
+        if len(self.class_map.ids) < 2:
+            raise InputError(
+                f"{self.root} has fewer than two classes. Check its labels, "
+                "dataset.classes and dataset.ignore."
+            )
 
     def _rows_read(self, frame: RawFrame, cloud: MetricCloud) -> Int32 | slice:
         return _side(frame, cloud)[0] if _STRIP in frame.digests else slice(None)
@@ -212,7 +226,7 @@ class OwnFolder(Dataset):
             "in no split": [path for one, path in clouds.items() if one not in looked_into],
             "text without rows of points": [clouds[one] for one in look.not_clouds],
             "no labels in a field `label` or a file NAME.labels": [
-                clouds[one] for one in look.contents if one not in used
+                clouds[one] for one in look.contents if one not in used and self.settings.needs_labels
             ],
         }
         for reason, paths in unread.items():
@@ -229,7 +243,7 @@ class OwnFolder(Dataset):
         if len(blind) == len(paths):
             raise InputError(
                 f"{self.root} has no images. Put NAME.png and its calibration beside each cloud, "
-                "or set model.camera: false."
+                "or do without them: set model.camera: false, and leave image_features.role unset."
             )
         if blind:
             yield f"{len(blind)} of {len(paths)} clouds have no image: {findings.some(blind)}."

@@ -60,6 +60,19 @@ class FolderSplits:
                 )
         return {split: members for split, members in ids.items() if members}
 
+    def with_unlabelled(
+        self, clouds: Collection[str], labelled: Collection[str], cache_root: Path
+    ) -> dict[str, list[str]]:
+        """Only a training split: all of its clouds, less those that `among` holds out."""
+        ids = [one for one in sorted(self._given["train"]) if one in clouds]
+        if not self._given["val"] and len(scored := [one for one in ids if one in labelled]) > 1:
+            ids = sorted(set(ids) - set(self._held_out(scored, cache_root)))
+        if not ids:
+            raise InputError(
+                f"{self._files.root} holds no cloud for the train split. dataset.splits can name the clouds."
+            )
+        return {"train": ids}
+
     def _named(self, members: Sequence[str]) -> set[str]:
         found = set()
         for member in members:

@@ -89,7 +89,8 @@ class SemanticKitti(Dataset):
             sequence, stem = frame_id.split("/")
             files[frame_id] = listing(sequence).files(
                 stem,
-                labelled=frame_id in labelled,
+                labelled=frame_id in labelled
+                and (self.settings.needs_labels or listing(sequence).has_labels(stem)),
                 wants_images=self.settings.images,
                 needs_images=needs_images,
             )

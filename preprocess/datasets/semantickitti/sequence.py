@@ -33,6 +33,9 @@ class SequenceListing:
     def stems(self) -> list[str]:
         return sorted(self._files["scan"])
 
+    def has_labels(self, stem: str) -> bool:
+        return stem in self._files["labels"]
+
     def files(
         self, stem: str, *, labelled: bool, wants_images: bool, needs_images: bool
     ) -> dict[str, tuple[str, str]]:
