@@ -78,7 +78,7 @@ def voxel_sample(scene: Scene, moved_by: Array, config: Config, random: np.rando
         camera_view=None
         if blind
         else _cameras(scene, indices, cells[1] if cells else None, config, inputs, random),
-        image_features=scene.sights and _image_features(scene.sights, random),
+        image_features=_image_features(scene.sights, random) if scene.sights else None,
     )
 
 
@@ -88,9 +88,8 @@ def _image_features(sights: Sights, random: np.random.Generator | None) -> Image
     if random and len(points) > _SEEN_IN_TRAINING:
         points = np.sort(random.choice(points, _SEEN_IN_TRAINING, replace=False))
     own = sights.take(points)
-    return ImageFeatures(
-        *map(index_tensor, (points, own.corners)), *map(torch.from_numpy, (own.weights, own.cells))
-    )
+    weights, cells = torch.from_numpy(own.weights), torch.from_numpy(own.cells)
+    return ImageFeatures(index_tensor(points), index_tensor(own.corners), weights, cells)
 
 
 def _cached(scene: Scene, moved_by: Array, inputs: Inputs, random: np.random.Generator | None) -> _Indices:

@@ -42,9 +42,9 @@ class FrozenEncoder:
             model = timm_model(*described)
         self._model, trained = model.eval(), model.pretrained_cfg
         self._mean, self._std = (255 * torch.tensor(trained[name]) for name in ("mean", "std"))
-        is_dynamic = getattr(model, "dynamic_img_size", False)
-        self._stride = model.patch_embed.patch_size[0] if is_dynamic else _USUAL_STRIDE
-        is_fixed = trained.get("fixed_input_size") and not is_dynamic
+        maps = getattr(model, "feature_info", None)
+        self._stride = maps[-1]["reduction"] if maps else _USUAL_STRIDE
+        is_fixed = trained.get("fixed_input_size") and not getattr(model, "dynamic_img_size", False)
         self._only_size = trained["input_size"][:0:-1] if is_fixed else None
 
     @torch.no_grad()

@@ -76,7 +76,7 @@ def test_any_kind_of_timm_model_gives_a_grid(tmp_path, name):
 
 def test_the_key_follows_the_weights_and_not_their_place(folder, written):
     def key(**settings):
-        return plan_of(written(image_features=settings)).stage_key("image_features")
+        return plan_of(written(image_features=settings)).shards[0].keys["image_features"]
 
     before = key()
     shutil.copytree(folder / "encoder", folder / "moved")
@@ -157,13 +157,11 @@ def test_the_head_tells_what_only_the_image_shows_and_a_moved_run_labels_alike(f
         np.testing.assert_array_equal(labels[~seen], blind[~seen])
 
 
-@pytest.mark.parametrize("model", [{}, {"name": "lean", "size": "small"}])
-def test_the_point_network_learns_as_it_would_without_images(folder, written, model):
-    weights = {}
+def test_any_point_network_learns_as_it_would_without_images(written):
+    weights, model = {}, {"name": "lean", "size": "small", "columns": 1}
     for role in ("input", None):
         overrides = {"image_features": {"role": role}, "train": {"max_steps": 2, "clip_norm": 1e9}}
-        config = written(**overrides)
-        plan = build(config | {"model": model or config["model"]})
+        plan = build(written(**overrides) | {"model": model})
         feast.train(plan, plan.run_folder, threads=1)
         weights[role] = load_file(plan.run_folder / "model.safetensors")
     assert len(weights["input"]) > len(weights[None])

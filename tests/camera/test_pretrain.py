@@ -9,13 +9,14 @@ import torch
 from safetensors.torch import load_file
 
 import feast
+from feast.cli.init import init_folder
 from feast.config.presets import merged, part_values
 from feast.data.dataset import FrameDataset
 from preprocess.errors import InputError
 from tests.camera.encoders import save_encoder
 from tests.datasets.writers.folder import write_calibration, write_cloud, write_image, yard
 from tests.tiny import build, new_model, plan_of, sequence_folder, street, write_frame
-from tests.workflow.commands import configure, jobs, run, snakemake
+from tests.workflow.commands import configure, jobs, snakemake
 
 
 def pretraining(written):
@@ -38,14 +39,19 @@ def test_a_folder_without_labels_pretrains_and_the_run_from_it_needs_no_camera(t
         "preset": "folder-feast-points",
         "dataset": {"root": str(tmp_path / "clouds")},
         "cache": {"root": str(tmp_path / "cache")},
+        "results": {"root": str(tmp_path / "results")},
         "image_features": {"encoder": str(tmp_path / "encoder")},
         "model": {"size": "small", "orders": ["z"]},
         "train": {"epochs": 1},
     }
-    run(tmp_path, "feast-mamba", "init", ".")
+    init_folder(tmp_path)
     configure(tmp_path, written)
-    build(pretraining(written))  # in this process, which spares each stage its start
-    assert jobs(snakemake(tmp_path, "pretrain")) == {"train"}
+    # The work is done in this process, which spares each job its start.
+    plan = build(pretraining(written))
+    due = snakemake(tmp_path, "--dry-run", "pretrain")
+    assert jobs(due) == {"train"} and f"{plan.run_folder}/training.json" in due
+    feast.train(plan, plan.run_folder, threads=1)
+    plan.point_links()
     pretrained = tmp_path / "results/pretrained"
     assert json.loads((pretrained / "training.json").read_text())["frames"] == 2
     assert not (tmp_path / "results/latest").exists()
@@ -88,7 +94,7 @@ def test_points_learn_what_the_images_show_of_them(folder, written):
         "dataset": {"splits": {"train": ["00/000000", "00/000001"]}},
         "model": {"relative_intensity": False},
         "augment": {"enabled": False},
-        "train": {"epochs": 12, "batch_size": 2, "lr": 0.03},
+        "train": {"epochs": 20, "batch_size": 2, "lr": 0.03},
     }
     plan = build(pretraining(written(**overrides)))
     feast.train(plan, plan.run_folder, threads=1)

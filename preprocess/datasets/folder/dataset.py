@@ -93,12 +93,9 @@ class OwnFolder(Dataset):
         }
         settings = settings.model_copy(update=given)
         look = _Look.into(files, settings, cache_root)
-        training, clouds = look.clouds("train").values(), look.clouds().values()
-        if (
-            settings.needs_labels
-            and listed.counted
-            and (last := max(listed.names)) not in findings.id_counts(clouds)
-        ):
+        training = look.clouds("train").values()
+        clouds = [cloud for cloud in look.clouds().values() if findings.is_labelled(cloud, settings)]
+        if clouds and listed.counted and (last := max(listed.names)) not in findings.id_counts(clouds):
             raise InputError(
                 f"{files.root / CLASS_LIST} names the ids 0 to {last}, but no point has {last}. If its first "
                 f"line, `{listed.names[0]}`, is a title, remove it. If not, write each line as `7 car`."
