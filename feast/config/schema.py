@@ -251,6 +251,8 @@ class Config(Settings):
                 "image_features need a voxel model that trains on whole clouds, not on patches; "
                 "choose a preset such as folder-feast-points"
             )
+        if not (self.pretrains or self.train.image_lr_scale):
+            raise ValueError("the head on image_features would never learn; raise train.image_lr_scale")
         if not self.dataset.images:
             raise ValueError("image_features need the images; set dataset.images: true")
 

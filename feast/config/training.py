@@ -205,7 +205,7 @@ class TrainSettings(Settings):
     """The learning rate of the model's blocks, such as its Mamba layers, as a share of `lr`."""
     image_lr_scale: NonNegativeFloat = 0.1
     """The learning rate of the image encoder, or of the head on `image_features`, as a share of `lr`.
-    0 freezes it, with its norms' statistics."""
+    0 freezes the encoder, with its norms' statistics."""
     weight_decay: NonNegativeFloat = 0.005
     """Decay of weight matrices."""
     warmup: Fraction = 0.05
