@@ -1,5 +1,6 @@
 """The whole config of one run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -18,6 +19,8 @@ from feast.config.training import (
     TrackingSettings,
     TrainSettings,
 )
+from feast.vision.source import EncoderSource, locate_encoder
+from feast.vision.stage import IMAGE_FEATURES, Encoding, ImageFeatureSettings
 from preprocess.datasets.base import Dataset, DatasetSettings, Splits
 from preprocess.datasets.catalogue import dataset_named
 from preprocess.extensions import Component, configured, load_reference, name_in, references
@@ -31,7 +34,8 @@ from preprocess.stages.serialize import SPATIAL_ORDERS, CachedOrder, SerializeSe
 from preprocess.stages.voxelize import VoxelizeSettings
 
 _TARGETS = ("all", "preprocess", "fetch_encoder", "train", "evaluate", "report", "submission", "ablate")
-_OTHER_RULES = ("evaluate_tta", "pool_folds", "predict", "predict_summary")
+_OTHER_RULES = ("evaluate_tta", "pool_folds", "predict", "predict_summary", "pretrain")
+BUILT_IN_STAGES = STAGES | {IMAGE_FEATURES.name: IMAGE_FEATURES}
 
 
 class CacheSettings(Settings):
@@ -86,6 +90,7 @@ class Config(Settings):
     neighbors: NeighborSettings = NeighborSettings()
     serialize: SerializeSettings = SerializeSettings()
     patches: PatchSettings = PatchSettings()
+    image_features: ImageFeatureSettings = ImageFeatureSettings()
     stages: tuple[Annotated[SerializeAsAny[Component], BeforeValidator(_own_stage)], ...] = ()
     """Your own cached stages, each with its `name` and settings: see [Extending](extending.md#a-stage)."""
     model: Annotated[SerializeAsAny[ModelSettings], BeforeValidator(_model)]
@@ -103,7 +108,26 @@ class Config(Settings):
 
     @property
     def inputs(self) -> Inputs:
-        return self.model.inputs()
+        inputs = self.model.inputs()
+        return replace(inputs, camera=True, image_features=True) if self.image_features.role else inputs
+
+    @property
+    def pretrains(self) -> bool:
+        return self.image_features.role == "target"
+
+    @property
+    def encoding(self) -> Encoding:
+        asked = self.image_features
+        return Encoding(encoder=asked.encoder, cache_root=self.cache.root, resize=asked.resize)
+
+    @property
+    def encoder(self) -> EncoderSource | None:
+        """The frozen one of `image_features`, or else the model's own."""
+        if (inputs := self.inputs).image_features:
+            return self.encoding.source
+        if not (name := inputs.image_encoder):
+            return None
+        return locate_encoder("model.image_encoder", name, self.cache.root, pretrained=inputs.pretrained)
 
     @property
     def views(self) -> int:
@@ -134,17 +158,21 @@ class Config(Settings):
             "range_images": self.range_images,
             "neighbors": self.neighbors,
             "patches": self.cells,
+            "image_features": self.encoding,
             "serialize": self.serialize.model_copy(update={"orders": self._orders_to_cache}),
         }
         settings |= {name: own for name, own in self.model.cached_stages(self).items() if own}
-        built_in = {name: ConfiguredStage(stage, settings.get(name)) for name, stage in STAGES.items()}
+        built_in = {
+            name: ConfiguredStage(stage, settings.get(name)) for name, stage in BUILT_IN_STAGES.items()
+        }
         return built_in | {one.stage.name: one for one in self.own_stages}
 
     @property
     def needed_stages(self) -> list[str]:
         own = [one.stage.name for one in self.own_stages]
         built_in = ["patches"] if self.patches.voxels else self.model.cached_stages(self)
-        return with_sources(self.all_stages, [*built_in, *own])
+        images = [IMAGE_FEATURES.name] if self.image_features.role else []
+        return with_sources(self.all_stages, [*built_in, *images, *own])
 
     @property
     def own_code(self) -> list[str]:
@@ -152,9 +180,14 @@ class Config(Settings):
         return list(references(self.model_dump(mode="json")))
 
     @property
+    def link_name(self) -> str:
+        """Of the link in results/ that follows the last run asked for."""
+        return "pretrained" if self.pretrains else "latest"
+
+    @property
     def keeps_best(self) -> bool:
         """Never on a test split."""
-        return self.train.keep == "best" and self.source.has_validation
+        return self.train.keep == "best" and not self.pretrains and self.source.has_validation
 
     @property
     def recipe(self) -> list[object]:
@@ -165,6 +198,7 @@ class Config(Settings):
             self.augment.paste and self.range_images.model_dump(),  # pasted objects are thinned by it
             self.train.model_dump(exclude={*EXECUTION_SETTINGS, "init_from", "resume_from"}),
             self.ops.precision,
+            self.image_features.role,
         ]
 
     @property
@@ -180,10 +214,11 @@ class Config(Settings):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         self.model.check(self)
+        self._check_image_features()
         self._check_stages()
         if self.train.init_from and self.train.resume_from:
             raise ValueError("train.init_from and train.resume_from both choose the start; set only one")
-        if self.name in ("latest", "ablations", "index.html"):
+        if self.name in ("latest", "pretrained", "ablations", "index.html"):
             raise ValueError(f"results/{self.name} is taken; choose another name")
         classes, weights, augment = self.source.class_map.names, self.loss.class_weights, self.augment
         # A folder's classes may be unknown until its settings are completed, and are checked then.
@@ -203,6 +238,24 @@ class Config(Settings):
             raise ValueError(f"augment's mixes, kerb and paste are for scenes, not {self.dataset.name}")
         return self
 
+    def _check_image_features(self) -> None:
+        if not (self.dataset.needs_labels or self.pretrains):
+            raise ValueError("dataset.needs_labels is off, which only suits `snakemake pretrain`; remove it")
+        if not self.image_features.role:
+            return
+        inputs = self.model.inputs()
+        if inputs.camera:
+            raise ValueError("image_features take the place of the model's camera; set model.camera: false")
+        if self.patches.voxels or not inputs.voxel_levels:
+            raise ValueError(
+                "image_features need a voxel model that trains on whole clouds, not on patches; "
+                "choose a preset such as folder-feast-points"
+            )
+        if not (self.pretrains or self.train.image_lr_scale):
+            raise ValueError("the head on image_features would never learn; raise train.image_lr_scale")
+        if not self.dataset.images:
+            raise ValueError("image_features need the images; set dataset.images: true")
+
     def _check_stages(self) -> None:
         if uncached := set(self.inputs.cached_orders) - set(self._orders_to_cache):
             raise ValueError(f"serialize.orders lacks {', '.join(sorted(uncached))}, which model.orders uses")
@@ -214,7 +267,7 @@ class Config(Settings):
                 "patches suit voxel models without a camera or a range image; choose such a model, "
                 "or set patches.voxels to null"
             )
-        known = list(STAGES)
+        known = list(BUILT_IN_STAGES)
         for stage in (one.stage for one in self.own_stages):
             if (
                 stage.name.removesuffix("_job") in (*known, *_TARGETS, *_OTHER_RULES)

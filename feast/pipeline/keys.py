@@ -19,8 +19,8 @@ _UNKEYED = (
     r"preprocess\.stages\.(catalogue|shards|store|export)|feast\.data\.cache",
     r"feast\.ops\.(.*\.)?(on_\w+|simd|backend|device)",  # every back end computes the same
     r"feast\.ops\.(self_check|cases|timing|tracing)",  # they only choose among the back ends
-    r"feast\.training\.(checkpoints|curves|interruption|image_encoder|fingerprint)",  # bookkeeping
-    r"feast\.models\.weights|feast\.runtime\.signals|preprocess\.(errors|files|progress)",
+    r"feast\.training\.(checkpoints|curves|interruption|fingerprint)",  # bookkeeping
+    r"feast\.models\.weights|feast\.vision\.source|feast\.runtime\.signals|preprocess\.(errors|files|progress)",
 )
 
 

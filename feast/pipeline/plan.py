@@ -11,7 +11,6 @@ from feast.config.schema import Config
 from feast.config.validation import validate
 from feast.data.cache import Cache
 from feast.pipeline.keys import run_keys, stage_key
-from feast.training.image_encoder import EncoderSource, locate_encoder
 from preprocess.cache.code import code_digest, own_files, working_folder_code
 from preprocess.datasets.base import DatasetSettings, RawFrame, Survey
 from preprocess.datasets.folder.findings import FEATURE_OFFER
@@ -35,10 +34,6 @@ class Plan(Cache):
         return self.config.results.root / f"{self.config.preset}-{self.run_key}"
 
     @property
-    def encoder(self) -> EncoderSource | None:
-        return locate_encoder(self.config)
-
-    @property
     def warnings(self) -> list[str]:
         if not self.leaked:
             return list(self.notes)
@@ -58,8 +53,8 @@ class Plan(Cache):
         return [ShardTask(shard, view, self.dataset, configured) for shard, view in views]
 
     def point_links(self) -> None:
-        """results/latest, and the run's name if it has one."""
-        for name in filter(None, ("latest", self.config.name)):
+        """results/latest or results/pretrained, and the run's name if it has one."""
+        for name in filter(None, (self.config.link_name, self.config.name)):
             point_link(self.config.results.root / name, self.run_folder)
 
     def to_json(self) -> str:
@@ -114,11 +109,14 @@ def make_plan(config: Config, surveys: Surveys | None = None) -> Plan:
     _check_start(config)
     if (service := config.tracking.service) and not find_spec(service):
         raise InputError(f"tracking.service is {service}. Run `pip install 'feast-mamba[{service}]'`.")
-    link = config.results.root / (config.name or "latest")
+    link = config.results.root / (config.name or config.link_name)
     if link.exists() and not link.is_symlink():
         raise InputError(f"{link} is in the way of a link to the run. Move it, or change `name`.")
-    encoder = locate_encoder(config)
-    data = _plan_data(config, surveys.survey(config, ("train", "val")))
+    encoder = config.encoder
+    survey = surveys.survey(config, ("train", "val"))
+    if config.pretrains:  # the held-out frames are neither learnt from nor scored
+        survey = replace(survey, splits={"train": survey.splits["train"], "val": []})
+    data = _plan_data(config, survey)
     if data["fingerprint"]:
         check_voxels(data["fingerprint"], config.voxelize.size, config.dataset.options, config.dataset.root)
     weights_key, run_key = run_keys(Cache(config=config, **data), encoder.key if encoder else None)
@@ -169,8 +167,11 @@ def _check_start(config: Config) -> None:
 
 
 def _origins(config: Config) -> dict[str, object]:
-    """What decides a stage's output besides its settings: the reader, and the user's code."""
-    origins: dict[str, object] = {"ingest": config.source.identity}
+    """What decides a stage's output besides its settings: the reader, the encoder, and the user's code."""
+    origins: dict[str, object] = {
+        "ingest": config.source.identity,
+        "image_features": config.encoding.source.key,
+    }
     if is_reference(name := config.dataset.name):
         own = config.dataset.model_dump(mode="json", exclude=set(DatasetSettings.model_fields))
         origins["ingest"] = [origins["ingest"], own, code_digest(own_files([name]))]
