@@ -9,7 +9,7 @@ from torch.nn import functional
 from feast.config.load import resolve_configs
 from feast.data.dataset import collate
 from feast.models.base import Blueprint
-from feast.models.pcm.affine import GeometricAffine
+from feast.models.pcm.affine import GeometricAffine, LocalPooling
 from feast.models.pcm.batch import point_sample
 from feast.models.pcm.encoder import MambaLayer
 from feast.models.pcm.heads import PointClassifier, Upsample
@@ -106,6 +106,24 @@ def test_affine_module_matches_its_formula(backend):
     inputs, d_out = [rows, *affine.parameters()], torch.randn_like(actual)
     found, wanted = (torch.autograd.grad(out, inputs, d_out) for out in (actual, expected))
     torch.testing.assert_close(found, wanted, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("sizes", "neighbours", "width"), [((2100, 131), 7, 16), ((60, 25), 100, 48)])
+def test_pooling_in_one_kernel_matches_its_layers_in_double_precision(sizes, neighbours, width):
+    batch = batch_of(map(cloud, sizes), SMALL.model_copy(update={"neighbours": neighbours}), "parts")
+    pool, level, rows = LocalPooling(6, width), batch.levels[0], torch.randn(sum(sizes), 6)
+    for parameter in pool.parameters():
+        parameter.data += torch.randn_like(parameter) * (1 if parameter.ndim == 1 else 0.1)
+    d_out, results = torch.randn(len(level.xyz), width), []
+    for dtype in torch.float32, torch.float64:
+        copy, inputs = deepcopy(pool).to(dtype), rows.to(dtype, copy=True).requires_grad_()
+        with using("numba" if dtype == torch.float32 else "reference"):
+            out = copy(inputs, batch.xyz.to(dtype), batch.sizes, level)
+            found = torch.autograd.grad(out, [inputs, *copy.parameters()], d_out.to(dtype))
+            with torch.no_grad():
+                labelling = copy.eval()(inputs, batch.xyz.to(dtype), batch.sizes, level)
+        results.append([out, labelling, *found, *copy.buffers()])
+    torch.testing.assert_close(*results, rtol=1e-3, atol=1e-3, check_dtype=False)
 
 
 @pytest.mark.parametrize("prompt_count", [0, 6])

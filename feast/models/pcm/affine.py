@@ -9,6 +9,10 @@ from feast.models.pcm.batch import PointLevel
 from feast.models.pcm.clouds import cloud_mean, to_rows
 from feast.nn.layers import full_precision
 from feast.ops.groups import group_rows, group_spread, run_max
+from feast.ops.layers import linear, suits_kernels
+from feast.ops.on_numba.linear import WIDEST
+from feast.ops.on_numba.pooling import pooled
+from feast.ops.simd.vector import LANES
 
 _EPSILON = 1e-5
 
@@ -45,6 +49,13 @@ class GeometricAffine(nn.Module):
 
     def forward(self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel) -> Tensor:
         """[n * k, out_width], from the rows, coordinates and cloud sizes of the level below."""
+        projected, centres = self.terms(rows, xyz, sizes, level)
+        return group_rows(projected, level.groups, centres)
+
+    def terms(
+        self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel
+    ) -> tuple[Tensor, Tensor]:
+        """What each point adds as a neighbour, and what each kept point adds as a centre."""
         relative, own = self.linear.weight.split([len(self.alpha), rows.shape[1]], dim=1)
         # Differences of products need full precision, and lose the least of it around the cloud's mean.
         with full_precision(rows):
@@ -55,9 +66,9 @@ class GeometricAffine(nn.Module):
             variance = cloud_mean(spread.mean(dim=1, keepdim=True), level.sizes)
             # Without any difference there is nothing to scale, and the root has no gradient.
             scale = (variance > 0) / (variance.clamp_min(_EPSILON**4).sqrt() + _EPSILON)
-            projected = (joined @ (relative * self.alpha).T) * to_rows(scale, sizes)
-            centres = torch.addmm(relative @ self.beta, rows, own.T) - projected
-        return group_rows(projected, level.groups, centres.index_select(0, level.sampled))
+            projected = linear(joined, relative * self.alpha) * to_rows(scale, sizes)
+            centres = linear(rows.index_select(0, level.sampled), own, relative @ self.beta)
+        return projected, centres - projected.index_select(0, level.sampled)
 
 
 class LocalPooling(nn.Module):
@@ -68,5 +79,20 @@ class LocalPooling(nn.Module):
         self.residual = Residual(out_width, bias=False)
 
     def forward(self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel) -> Tensor:
+        first, middle, _, second, last = self.residual.branch
+        norms = [self.norm, middle, last]
+        if _suits_one_kernel(rows, level.groups, norms):
+            projected, centres = self.affine.terms(rows, xyz, sizes, level)
+            return pooled(projected, level.groups, centres, [first.weight, second.weight], norms).relu()
         pairs = self.residual(self.norm(self.affine(rows, xyz, sizes, level)).relu_())
         return run_max(pairs, level.groups.shape[1]).relu()
+
+
+def _suits_one_kernel(rows: Tensor, groups: Tensor, norms: Sequence[nn.Module]) -> bool:
+    """Whether the CPU may compute the pooling as a whole, without calling its layers."""
+    return suits_kernels(rows) and all(
+        isinstance(norm, nn.BatchNorm1d)
+        and norm.num_features in range(LANES, WIDEST + 1, LANES)
+        and (bool(norm.momentum) and groups.numel() > 1 if norm.training else not torch.is_grad_enabled())
+        for norm in norms
+    )
