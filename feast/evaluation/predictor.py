@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from feast.config.schema import Config
 from feast.config.training import AugmentSettings
+from feast.data.dataset import collate
 from feast.data.loader import EvaluationTiles, TileRequest, load
 from feast.data.samplers import Sampler, Tile
 from feast.evaluation.pieces import is_one_piece, pieces, room_window
@@ -30,6 +32,7 @@ from preprocess.stages.store import Frames
 
 _EVALUATION_MEMORY = "Lower evaluate.max_points, or model.points where the model has that."
 _VOTES = 10
+_POINTS_A_PASS = 2**15  # of objects
 Matrices = Sequence[Array | None]  # a pass for each, whose probabilities are summed
 AS_IT_IS: Matrices = (None,)
 
@@ -77,6 +80,17 @@ def augmentation_matrices(settings: AugmentSettings) -> list[Array | None]:
 def fill_with_commonest(classes: Array) -> None:
     """For where every point must have a label."""
     classes[classes == IGNORED] = np.bincount(classes[classes != IGNORED], minlength=1).argmax()
+
+
+def _gathered(tiles: Iterator[Tile]) -> Iterator[list[Tile]]:
+    group: list[Tile] = []
+    for tile in tiles:
+        if group and sum(one.batch.cost for one in (*group, tile)) > _POINTS_A_PASS:
+            yield group
+            group = []
+        group.append(tile)
+    if group:
+        yield group
 
 
 class Predictor:
@@ -131,9 +145,10 @@ class Predictor:
         )
         tiles = load(make, requests, self.runtime.loader_workers, pinned=self.runtime.on_gpu)
         self.model.eval()
+        passes = self._passes(tiles, wanted)
         for frame_id, count in counts.items():
             frame = self.store.frame(frame_id)
-            verdict = self._combine(frame, tiles, count, wanted) if count else self._in_pieces(frame, wanted)
+            verdict = self._combine(frame, passes, count, wanted) if count else self._in_pieces(frame, wanted)
             if not self.dataset.allows_no_label:
                 fill_with_commonest(verdict.classes)
             yield verdict
@@ -161,8 +176,25 @@ class Predictor:
             verdict.put_block(piece.rows, piece.own, piece.frame.load(INGEST).file_rows, found)
         return verdict
 
+    def _passes(self, tiles: Iterator[Tile], wanted: _Wanted) -> Iterator[tuple[Tile, Tensor]]:
+        """Each tile with its logits. Objects share a pass, since one alone is mostly overhead."""
+        if self.dataset.task != "classification":
+            yield from ((tile, self._logits([tile], wanted)) for tile in tiles)
+            return
+        for group in _gathered(tiles):
+            yield from zip(group, self._logits(group, wanted).split(1, dim=1), strict=True)
+
     @torch.no_grad()
-    def _combine(self, frame: Frame, tiles: Iterator[Tile], count: int, wanted: _Wanted) -> Verdict:
+    def _logits(self, tiles: Sequence[Tile], wanted: _Wanted) -> Tensor:
+        """[1, rows, classes], or [2, rows, classes] with those without the camera."""
+        batch = collate([tile.batch for tile in tiles]).to(self.runtime.device)
+        batches = [batch, batch.without_camera()] if wanted.also_blind else [batch]
+        with self.runtime.autocast(), naming_memory(_EVALUATION_MEMORY):
+            return torch.stack([Prediction.of(self.model(each)).logits for each in batches])
+
+    def _combine(
+        self, frame: Frame, passes: Iterator[tuple[Tile, Tensor]], count: int, wanted: _Wanted
+    ) -> Verdict:
         cloud, dataset, repeats = frame.load(INGEST), self.dataset, len(wanted.matrices)
         allowed = (
             list(dataset.categories.values())[cloud.category]
@@ -172,11 +204,7 @@ class Predictor:
         verdict = self._blank(frame, wanted)
         for _ in range(count):
             sums = torch.zeros(())
-            for one in islice(tiles, repeats):
-                batch = one.batch.to(self.runtime.device)
-                batches = [batch, batch.without_camera()] if wanted.also_blind else [batch]
-                with self.runtime.autocast(), naming_memory(_EVALUATION_MEMORY):
-                    logits = torch.stack([Prediction.of(self.model(each)).logits for each in batches])
+            for one, logits in islice(passes, repeats):  # noqa: B007
                 # With the classes first, since a softmax along a short last axis is several times slower.
                 sums = sums + logits[..., allowed.start : allowed.stop].mT.float().softmax(dim=1).mT
             best, classes = (values.cpu().numpy() for values in sums.max(dim=2))

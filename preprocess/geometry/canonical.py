@@ -14,6 +14,8 @@ def usable_points(points: Float32, *, sensor_at_origin: bool = True) -> Bool:
 
 def canonical_order(points: Float32, usable: Bool) -> Int32:
     """File rows: the usable ones by x, y, z and then features, followed by the others."""
+    if _is_in_order(np.ascontiguousarray(points), usable):  # as a cached cloud stays, even when scaled
+        return np.arange(len(points), dtype=np.int32)
     rows = np.flatnonzero(usable)
     kept = points.take(rows, axis=0)
     # One integer sort on x and most of y leaves very few ties, and is far quicker than a lexsort.
@@ -36,6 +38,17 @@ def _tied(keys: Int64) -> Bool:
     tied[1:] |= equal
     tied[:-1] |= equal
     return tied
+
+
+@numba.njit(cache=True, nogil=True)
+def _is_in_order(points: Float32, usable: Bool) -> bool:
+    for row in range(1, len(points)):
+        for column in range(points.shape[1]):
+            if points[row - 1, column] < points[row, column]:
+                break
+            if points[row - 1, column] != points[row, column]:
+                return False
+    return bool(usable.all())
 
 
 @numba.njit(cache=True, nogil=True)

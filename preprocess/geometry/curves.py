@@ -31,9 +31,7 @@ def hilbert_keys(cells: Array) -> Int64:
 
 def serpentine_keys(cells: Array) -> Int64:
     """Position of cells [N, 3] in [0, 2**21) along the serpentine through their box, x the fastest axis."""
-    x, y, z = _checked_columns(cells).astype(np.int64)
-    row_length, rows = x.max(initial=0) + 1, y.max(initial=0) + 1
-    return _snake(_snake(x, y, row_length), z, row_length * rows)
+    return _serpentine(_checked_columns(cells))
 
 
 def curve_order(cells: Array, curve: Curve) -> Int32:
@@ -50,15 +48,27 @@ def curve_order(cells: Array, curve: Curve) -> Int32:
 
 def _checked_columns(cells: Array) -> Int32:
     """[3, N], the layout in which loops over cells vectorise."""
-    if cells.ndim != 2 or cells.shape[1] != 3 or not np.issubdtype(cells.dtype, np.integer):
+    if cells.ndim != 2 or cells.shape[1] != 3 or cells.dtype.kind not in "iu":
         raise ValueError(f"cells must be integers of shape [N, 3], not {cells.dtype} {cells.shape}")
     if cells.size and (cells.min() < 0 or cells.max() >= 1 << BITS_PER_AXIS):
         raise ValueError(f"cells must lie in [0, 2**{BITS_PER_AXIS}), not {cells.min()} to {cells.max()}")
     return np.ascontiguousarray(cells.T, dtype=np.int32)
 
 
-def _snake(along: Int64, row: Int64, row_length: int) -> Int64:
-    return row * row_length + np.where(row & 1, row_length - 1 - along, along)
+@njit(cache=True, nogil=True)
+def _serpentine(columns: Int32) -> Int64:
+    x, y, z = columns[0], columns[1], columns[2]
+    keys = np.empty(len(x), np.int64)
+    if len(x):
+        row_length, rows = int(x.max()) + 1, int(y.max()) + 1
+        for i in range(len(x)):
+            keys[i] = _snake(_snake(x[i], y[i], row_length), z[i], row_length * rows)
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def _snake(along: int, row: int, row_length: int) -> int:
+    return row * row_length + (row_length - 1 - along if row & 1 else along)
 
 
 @njit(cache=True, nogil=True)

@@ -97,8 +97,10 @@ def _next_level(points: Float32, size: int, shape: PyramidShape) -> PyramidLevel
 
 
 def _around_each(points: Float32, k: int) -> Int32:
+    if not k:
+        return np.empty((len(points), 0), np.int32)
     own = np.arange(len(points), dtype=np.int32)
-    return _filled(np.column_stack([own, nearest_neighbours(points, max(k - 1, 0))])[:, :k])
+    return _filled(np.column_stack([own, nearest_neighbours(points, k - 1)]))
 
 
 def _filled(neighbours: Int32) -> Int32:

@@ -46,6 +46,40 @@ def test_modelnet_is_read_by_its_coordinates_alone(tmp_path):
     assert torch.equal(batch.features, batch.xyz)
 
 
+def test_a_remembered_object_is_drawn_as_a_freshly_read_one(tmp_path):
+    plan = objects(tmp_path, "modelnet40")
+    sampler = plan.config.model.sampler(plan.config)
+    for seed, frame_id in enumerate(2 * plan.splits["train"][:2]):
+        kept, fresh = (
+            one.sample(plan.store.frame(frame_id), None, np.random.default_rng(seed))[0]
+            for one in (sampler, plan.config.model.sampler(plan.config))
+        )
+        assert torch.equal(kept.xyz, fresh.xyz) and torch.equal(kept.classes, fresh.classes)
+
+
+def test_objects_that_share_a_pass_get_the_probabilities_that_each_gets_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "feast.evaluation.predictor._POINTS_A_PASS", 300
+    )  # so passes end amid a shape's votes
+    plan, passes = objects(tmp_path, "modelnet40"), []
+
+    class FirstPoints(torch.nn.Module):
+        def forward(self, batch):
+            passes.append(len(batch.sizes))
+            return torch.stack([part[:40].sum(dim=1) for part in batch.xyz.split(batch.sizes)])
+
+    ids, matrices = plan.splits["train"][:4], [None, np.diag([1, 2, 3.0])]
+    predictor = Predictor(FirstPoints(), plan.config, plan.store, start_runtime(plan.config, 1))
+    labelled = list(predictor.label(ids, matrices=matrices, probabilities=True))
+    assert passes == [3, 3, 2]
+    sampler = plan.config.model.sampler(plan.config)
+    for one in labelled:
+        votes = [
+            FirstPoints()(sampler.tile(one.frame, 0, matrix).batch).softmax(dim=1) for matrix in matrices
+        ]
+        np.testing.assert_allclose(one.verdict.probabilities, sum(votes) / 2, atol=1e-3)
+
+
 @pytest.mark.parametrize("dataset", ["scanobjectnn", "shapenetpart"])
 def test_an_object_is_scaled_and_measured_and_then_fitted_to_the_unit_ball(tmp_path, dataset):
     plan = objects(tmp_path, dataset, augment={"scale": [2, 2], "jitter": 0})

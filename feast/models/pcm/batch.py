@@ -134,6 +134,8 @@ def _cells(xyz: Float32, edge: float) -> Int64:
 
 
 def _interpolation_weights(fine: Float32, coarse: Float32, rows: Int32) -> Float32:
+    if not rows.size:
+        return np.empty(rows.shape, np.float32)
     offsets = np.take(coarse, rows, axis=0) - fine[:, None]
     weights = 1 / (np.einsum("nka,nka->nk", offsets, offsets) + np.float32(1e-8))
     weights[:, 1:] *= rows[:, 1:] != rows[:, :1]  # repeats only fill the table

@@ -21,6 +21,8 @@ from preprocess.stages.ingest import INGEST
 from preprocess.stages.sampling import SAMPLING
 from preprocess.stages.voxelize import VOXELIZE
 
+_KEPT_POINTS = 2**24  # in each loading process: about 250 MB, and more with features or cached indices
+
 
 class _PointSampler(Sampler):
     def __init__(self, config: Config, model: PcmSettings) -> None:
@@ -76,6 +78,11 @@ class SceneSampler(_PointSampler):
 class ObjectSampler(_PointSampler):
     """Objects are fitted to the unit ball. Only the height feature keeps their size."""
 
+    def __init__(self, config: Config, model: PcmSettings) -> None:
+        super().__init__(config, model)
+        self._kept: dict[str, Frame] = {}
+        self._room = _KEPT_POINTS
+
     def tile_count(self, frame: Frame) -> int:
         return 1
 
@@ -96,17 +103,24 @@ class ObjectSampler(_PointSampler):
         return scene.transformed(_principal_axes(scene.xyz[frame.load(SAMPLING).rows]))
 
     def _training_scene(self, frame: Frame, random: np.random.Generator) -> Scene:
-        scene, settings = self.whole(frame), self.config.augment
+        scene, settings = self.whole(self._remembered(frame)), self.config.augment
         if settings.enabled and settings.farthest:
             count = min(max(settings.farthest, self.model.points), len(scene))
             scene = scene.take(np.sort(farthest_points(scene.xyz, count, int(random.integers(len(scene))))))
         return thin(scene, self.model.points, random)
 
+    def _remembered(self, frame: Frame) -> Frame:
+        """A frame keeps what it has decoded, and to read one object is to decompress dozens."""
+        if frame.id not in self._kept and self._room > 0:
+            self._kept[frame.id] = frame
+            self._room -= frame.load(INGEST).usable
+        return self._kept.get(frame.id, frame)
+
     def _placed(self, scene: Scene) -> Scene:
-        _, radius = _bounding_ball(scene.frames[0].load(INGEST).xyz)
-        scene = _with_heights(
-            scene, (scene.xyz[:, 2] - scene.xyz[:, 2].min()) * radius / self.model.height_unit
-        )
+        if self.model.height:
+            _, radius = _bounding_ball(scene.frames[0].load(INGEST).xyz)
+            heights = (scene.xyz[:, 2] - scene.xyz[:, 2].min()) * radius / self.model.height_unit
+            scene = _with_heights(scene, heights)
         return _fitted(scene) if self.model.refit else scene
 
     def _batch(self, scene: Scene, moved_by: Array, random: np.random.Generator | None) -> PointBatch:
