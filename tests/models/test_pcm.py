@@ -145,7 +145,7 @@ def test_the_segmentation_head_matches_its_formulas():
     joined = torch.cat([(coarse[level.interpolation] * level.weights[..., None]).sum(dim=1), skip], dim=1)
     rows = upsample.residual(upsample.norm(upsample.linear(joined)).relu()).relu()
     torch.testing.assert_close(upsample(coarse, skip, level), rows)
-    classifier, context = PointClassifier(8, 3, 5).eval(), torch.randn(1, 3)
+    classifier, context = PointClassifier(8, 3, 5, 0.5).eval(), torch.randn(1, 3)
     x = torch.cat([rows, context.expand(62, -1)], dim=1)
     tripled = torch.cat([x, x.amax(dim=0).expand_as(x), x.mean(dim=0).expand_as(x)], dim=1)
     torch.testing.assert_close(
@@ -180,6 +180,7 @@ def test_a_cloud_is_labelled_alone_as_in_a_batch(task):
     [
         {},
         {"name": "pcm"},
+        {"size": "medium"},
         {"prompts": False},
         {"coordinate_embedding": False},
         {"dela": True},

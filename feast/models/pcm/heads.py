@@ -13,15 +13,13 @@ from feast.models.pcm.clouds import cloud_max, cloud_mean, to_rows
 from feast.models.pcm.settings import PcmWidths
 from feast.nn import dense, recomputable
 
-_DROPOUT = 0.5
-
 
 class ClassificationHead(nn.Module):
-    def __init__(self, widths: PcmWidths, classes: int) -> None:
+    def __init__(self, widths: PcmWidths, classes: int, dropout: float) -> None:
         super().__init__()
         self.layers = nn.Sequential()
         for in_width, width in pairwise((widths.encoder[-1], *widths.classifier)):
-            self.layers.extend([dense(in_width, width), nn.Dropout(_DROPOUT)])
+            self.layers.extend([dense(in_width, width), nn.Dropout(dropout)])
         self.layers.append(nn.Linear(widths.classifier[-1], classes))
 
     def forward(self, levels: Sequence[Tensor], batch: PointBatch) -> Tensor:
@@ -77,12 +75,12 @@ class GlobalContext(nn.Module):
 class PointClassifier(nn.Module):
     """Labels [x, max of x, mean of x], x = [point, context]. What a cloud shares is projected only once."""
 
-    def __init__(self, point_width: int, context_width: int, classes: int) -> None:
+    def __init__(self, point_width: int, context_width: int, classes: int, dropout: float) -> None:
         super().__init__()
         width = 3 * (point_width + context_width)
         self.linear = nn.Linear(width, width, bias=False)
         self.classify = nn.Sequential(
-            nn.BatchNorm1d(width), nn.ReLU(inplace=True), nn.Dropout(_DROPOUT), nn.Linear(width, classes)
+            nn.BatchNorm1d(width), nn.ReLU(inplace=True), nn.Dropout(dropout), nn.Linear(width, classes)
         )
 
     def forward(self, rows: Tensor, context: Tensor, sizes: Sequence[int]) -> Tensor:
@@ -94,7 +92,7 @@ class PointClassifier(nn.Module):
 
 
 class SegmentationHead(nn.Module):
-    def __init__(self, widths: PcmWidths, classes: int, categories: int) -> None:
+    def __init__(self, widths: PcmWidths, classes: int, categories: int, dropout: float) -> None:
         super().__init__()
         *skips, coarsest = widths.encoder
         steps = zip(pairwise((coarsest, *widths.decoder)), reversed(skips), strict=True)
@@ -102,7 +100,9 @@ class SegmentationHead(nn.Module):
             recomputable(Upsample(coarse, skip, width)) for (coarse, width), skip in steps
         )
         self.context = GlobalContext(widths, categories)
-        self.classifier = recomputable(PointClassifier(widths.decoder[-1], self.context.out_width, classes))
+        self.classifier = recomputable(
+            PointClassifier(widths.decoder[-1], self.context.out_width, classes, dropout)
+        )
 
     def forward(self, levels: Sequence[Tensor], batch: PointBatch) -> Tensor:
         *skips, rows = levels

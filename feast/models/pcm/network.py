@@ -23,9 +23,9 @@ class PointCloudMamba(nn.Module):
         self.embed = dense(widths.dela if settings.dela else in_features, widths.encoder[0])
         self.encoder = Encoder(settings, widths)
         self.head = (
-            ClassificationHead(widths, classes)
+            ClassificationHead(widths, classes, settings.dropout)
             if task == "classification"
-            else SegmentationHead(widths, classes, categories if task == "parts" else 0)
+            else SegmentationHead(widths, classes, categories if task == "parts" else 0, settings.dropout)
         )
 
     def forward(self, batch: PointBatch) -> Prediction:

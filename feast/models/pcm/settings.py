@@ -58,6 +58,9 @@ _TINY = PcmWidths((192, 192, 192, 384, 384), (384, 192, 192, 192))
 _OBJECTS = PcmWidths((384, 384, 384, 768, 768), (768, 384, 384, 384))
 _SCENES = PcmWidths((96, 96, 192, 384, 768), (384, 192, 96, 96))
 _SMALL = PcmWidths((), (), classifier=(128, 64), context=16, prompt=32, dela=32, state=8)
+_MEDIUM = replace(
+    _SMALL, encoder=(16, 32, 48, 64, 128), decoder=(128, 64, 48, 32), classifier=(256, 128), state=4
+)
 
 
 class PcmSettings(Model):
@@ -65,8 +68,9 @@ class PcmSettings(Model):
 
     name: str
     """`pcm` has nine Mamba layers, and `pcm-tiny` has six."""
-    size: Literal["base", "small"] = "base"
-    """`base` is the paper's size; `small` is the same architecture, narrow enough for a CPU."""
+    size: Literal["base", "medium", "small"] = "base"
+    """`base` is the paper's size; `small` is the same architecture, narrow enough for a CPU.
+    `medium` widens as the points get fewer, and suits high `ratios`."""
     points: Annotated[int, Field(ge=16)] = 1024
     """Points in a sample."""
     height: bool = True
@@ -87,6 +91,8 @@ class PcmSettings(Model):
     """Edge of the cells that the orders run through. Unset: 0.02 for objects, 0.04 m for scenes."""
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """Scale of the chance that a cloud skips a layer in training; the chance rises with depth."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """Chance that the head drops a channel in training."""
     prompts: bool = True
     """Put each order's learned prompts at both ends of the sequence."""
     coordinate_embedding: bool = True
@@ -112,7 +118,7 @@ class PcmSettings(Model):
 
     def inherited(self, *, same_task: bool) -> dict[str, Any]:
         return self.model_dump(
-            mode="json", include=None if same_task else _SHAPE_FOR_ANY_TASK, exclude={"drop_path"}
+            mode="json", include=None if same_task else _SHAPE_FOR_ANY_TASK, exclude={"drop_path", "dropout"}
         )
 
     def sampler(self, config: Config) -> "Sampler":
@@ -159,6 +165,8 @@ class PcmSettings(Model):
         )
 
     def widths(self, task: Task) -> PcmWidths:
+        if self.size == "medium":
+            return _MEDIUM
         widths = _TINY if self.name == "pcm-tiny" else _SCENES if task == "scenes" else _OBJECTS
         return widths.narrowed() if self.size == "small" else widths
 
