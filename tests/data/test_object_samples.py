@@ -1,5 +1,7 @@
 """What Point Cloud Mamba reads of an object, and how its parts are voted on."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -52,7 +54,7 @@ def test_a_remembered_object_is_drawn_as_a_freshly_read_one(tmp_path):
     for seed, frame_id in enumerate(2 * plan.splits["train"][:2]):
         kept, fresh = (
             one.sample(plan.store.frame(frame_id), None, np.random.default_rng(seed))[0]
-            for one in (sampler, plan.config.model.sampler(plan.config))
+            for one in (sampler, pickle.loads(pickle.dumps(sampler)))
         )
         assert torch.equal(kept.xyz, fresh.xyz) and torch.equal(kept.classes, fresh.classes)
 

@@ -1,6 +1,7 @@
 """The geometric affine module and the pooling of each neighbourhood (Eq. 1-3)."""
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -79,7 +80,7 @@ class LocalPooling(nn.Module):
         self.residual = Residual(out_width, bias=False)
 
     def forward(self, rows: Tensor, xyz: Tensor, sizes: Sequence[int], level: PointLevel) -> Tensor:
-        first, middle, _, second, last = self.residual.branch
+        first, middle, _, second, last = cast(Sequence[Any], self.residual.branch)
         norms = [self.norm, middle, last]
         if _suits_one_kernel(rows, level.groups, norms):
             projected, centres = self.affine.terms(rows, xyz, sizes, level)

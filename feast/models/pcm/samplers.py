@@ -80,8 +80,12 @@ class ObjectSampler(_PointSampler):
 
     def __init__(self, config: Config, model: PcmSettings) -> None:
         super().__init__(config, model)
-        self._kept: dict[str, Frame] = {}
+        self._kept: dict[tuple[str, int], Frame] = {}
         self._room = _KEPT_POINTS
+
+    def __getstate__(self) -> dict[str, object]:
+        """Frames cannot be pickled, so a loader's process starts without any."""
+        return vars(self) | {"_kept": {}, "_room": _KEPT_POINTS}
 
     def tile_count(self, frame: Frame) -> int:
         return 1
@@ -111,10 +115,10 @@ class ObjectSampler(_PointSampler):
 
     def _remembered(self, frame: Frame) -> Frame:
         """A frame keeps what it has decoded, and to read one object is to decompress dozens."""
-        if frame.id not in self._kept and self._room > 0:
-            self._kept[frame.id] = frame
+        if (key := (frame.id, frame.view)) not in self._kept and self._room > 0:
+            self._kept[key] = frame
             self._room -= frame.load(INGEST).usable
-        return self._kept.get(frame.id, frame)
+        return self._kept.get(key, frame)
 
     def _placed(self, scene: Scene) -> Scene:
         if self.model.height:

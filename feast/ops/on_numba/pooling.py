@@ -1,4 +1,4 @@
-"""PointMLP's pooling of neighbourhoods on the CPU. It stores two arrays of pairs, and not nine.
+"""PointMLP's pooling of neighbourhoods on the CPU. Of the pairs, it stores only the linear layers' outputs.
 
 x = ReLU(BN(rows[groups] + shifts)); the result is the maximum of x + BN(linear(ReLU(BN(linear(x))))).
 """
@@ -11,13 +11,14 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from feast.ops.checks import check_indices
+from feast.ops.checks import check_indices, check_shapes
 from feast.ops.on_numba import pooling_kernels as kernels
 from feast.ops.on_numba.pooling_kernels import BIAS, MEAN, OFFSET, SCALE, SLOPE, Pairs, Work
 from feast.ops.simd.buffers import as_array, empty_rows, zeros
 from feast.ops.simd.parallel import run_tasks
 from preprocess.arrays import Float32, Float64
 
+_AXES = {"rows": "N C", "groups": "n k", "shifts": "n C", "weights": "2 C C", "affine": "3 2 C"}
 _PAIRS_AT_ONCE = 96
 _TASK_GROUPS = 1024  # whatever the thread count, so that sums ignore it
 
@@ -26,9 +27,11 @@ def pooled(
     rows: Tensor, groups: Tensor, shifts: Tensor, weights: Sequence[Tensor], norms: Sequence[nn.BatchNorm1d]
 ) -> Tensor:
     """[n, C], for C in whole vectors. Gradients are those of norms in training mode."""
-    check_indices("groups", groups, torch.int64, range(len(rows)))
     affine = torch.stack([torch.stack([norm.weight, norm.bias]) for norm in norms])
-    return _Pooled.apply(rows, groups, shifts, torch.stack(list(weights)), affine, norms)
+    tensors = rows, groups, shifts, torch.stack(list(weights)), affine
+    check_shapes(dict(zip(_AXES, tensors, strict=True)), _AXES)
+    check_indices("groups", groups, torch.int64, range(len(rows)))
+    return _Pooled.apply(*tensors, norms)
 
 
 class _Pooled(torch.autograd.Function):
@@ -128,14 +131,14 @@ def _sweep(
     kernel: Callable[..., None], pairs: Pairs, shared: Sequence[Float32], cut: Sequence[Float32] = ()
 ) -> tuple[Float64, Float32]:
     """One pass, in tasks that each get their part of the pairs and of `cut`. Returns what they added up."""
-    count, tasks = len(pairs.groups), []
+    count, tasks, works = len(pairs.groups), [], []
     for start in range(0, count, _TASK_GROUPS):
+        works.append(_work(pairs))
         own = [_part(array, start, count) for array in pairs[1:]]
         tasks.append(
-            (Pairs(pairs.rows, *own), _work(pairs), *shared, *(_part(one, start, count) for one in cut))
+            (Pairs(pairs.rows, *own), works[-1], *shared, *(_part(one, start, count) for one in cut))
         )
     run_tasks(kernel, tasks)
-    works = [task[1] for task in tasks]
     return np.sum([one.sums for one in works], 0, np.float64), np.sum([one.d_matrix for one in works], 0)
 
 
