@@ -95,6 +95,7 @@ class Encoder(nn.Module):
                 self.prompts.update(
                     {name: nn.Parameter(torch.randn(_PROMPTS, widths.prompt)) for name in names}
                 )
+        self.stages[0].widen = nn.Identity()  # no residual reaches the first stage
 
     def forward(self, rows: Tensor, batch: PointBatch) -> list[Tensor]:
         """The embedded `rows`, then each stage's output."""
