@@ -1,15 +1,19 @@
 """What a file from `feast-mamba export` holds of its run, besides the weights. Nothing here loads torch."""
 
 import json
+from functools import cache
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError, field_validator
 from safetensors import SafetensorError, safe_open
 
 from preprocess.errors import InputError
+from preprocess.files import write_files
 
 NOTES = "feast_mamba"  # the one metadata key of a weights file
+KEPT = "kept/"  # tensors of bytes with this prefix are the files of a run's image encoder
 
 
 class ExportedRun(BaseModel):
@@ -49,3 +53,17 @@ def read_exported(path: Path) -> ExportedRun:
             f"{path} is from a later release, or was edited ({error.errors()[0]['msg']}). "
             "Upgrade feast-mamba, or export the run again."
         ) from None
+
+
+def encoder_folder(path: Path) -> Path:
+    """The file's image encoder, as a folder that lasts as long as the process."""
+    return Path(_unpacked(path.resolve(), path.stat().st_mtime_ns).name)
+
+
+@cache
+def _unpacked(path: Path, _version: int) -> TemporaryDirectory[str]:
+    folder = TemporaryDirectory(prefix="feast-mamba-encoder-")
+    with safe_open(path, "numpy") as file:
+        names = [name for name in file.keys() if name.startswith(KEPT)]  # noqa: SIM118
+        write_files(Path(folder.name), {Path(name).name: file.get_tensor(name).tobytes() for name in names})
+    return folder

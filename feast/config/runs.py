@@ -5,10 +5,11 @@ from contextlib import AbstractContextManager
 from importlib.util import decode_source
 from pathlib import Path
 
-from feast.config.exported import read_exported
+from feast.config.exported import encoder_folder, read_exported
 from feast.config.run_code import NO_CODE, RunCode, code_from, code_in
 from feast.config.schema import Config
 from feast.config.validation import read_yaml, validate
+from feast.vision.stage import KEPT_ENCODER
 from preprocess.errors import InputError
 from preprocess.extensions import only_importing
 
@@ -61,6 +62,11 @@ def check_is_run(run: Path) -> None:
     elif not (run / "config.yaml").is_file():
         fault = "has no config.yaml" if run.exists() else "does not exist"
         raise InputError(f"{run} is not a run: it {fault}. Name a folder such as results/latest.")
+
+
+def kept_encoder(run: Path) -> Path:
+    """The folder with the run's own copy of its frozen image encoder."""
+    return encoder_folder(run) if run.is_file() else run.absolute() / KEPT_ENCODER
 
 
 def checkpoint_path(run: Path, which: str) -> Path:

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from feast.config.exported import NOTES
+from feast.config.exported import KEPT, NOTES
 from feast.config.runs import Trust, code_of, trusting
 from feast.models.base import Blueprint
 from preprocess.errors import InputError
@@ -33,7 +33,8 @@ class WeightsFile:
 
     @property
     def weights(self) -> dict[str, Tensor]:
-        return {name: value for name, value in self.tensors.items() if not name.startswith(OPTIMISER)}
+        others = OPTIMISER, KEPT
+        return {name: value for name, value in self.tensors.items() if not name.startswith(others)}
 
     def load_into(self, network: nn.Module) -> None:
         try:

@@ -4,9 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from feast.config.exported import ExportedRun
+import numpy as np
+import torch
+
+from feast.config.exported import KEPT, ExportedRun
 from feast.config.fingerprint import FORMAT_VERSION, read_fingerprint
-from feast.config.runs import code_of, finished_weights, read_run_config, sources_of
+from feast.config.runs import code_of, finished_weights, kept_encoder, read_run_config, sources_of
 from feast.config.schema import Config
 from feast.models.base import Blueprint
 from feast.models.weights import read_weights, write_weights
@@ -15,6 +18,7 @@ from preprocess.errors import InputError
 # They name the folders, files and servers of whoever trained the run, and labelling reads none of them.
 _PRIVATE: dict[str, Any] = dict.fromkeys(("name", "cache", "results", "tracking", "ops"), True) | {
     "dataset": {"root", "splits"},
+    "image_features": {"encoder"},
     "train": {"init_from", "resume_from"},
 }
 
@@ -39,7 +43,9 @@ def export(run: str | os.PathLike[str], out: str | os.PathLike[str], *, trust_co
             training={"format_version": FORMAT_VERSION, "fingerprint": fingerprint},
             code=sources_of(run) if config.own_code else {},
         )
-        write_weights(out, file.blueprint, file.weights, run=exported.model_dump())
+        kept = kept_encoder(run).iterdir() if config.image_features.role == "input" else ()
+        encoder = {KEPT + path.name: torch.from_numpy(np.fromfile(path, np.uint8)) for path in kept}
+        write_weights(out, file.blueprint, file.weights | encoder, run=exported.model_dump())
 
 
 def _shared_values(config: Config, blueprint: Blueprint) -> dict[str, Any]:

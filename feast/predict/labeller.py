@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from feast.config.fingerprint import read_fingerprint
-from feast.config.runs import code_of, finished_weights, read_run_config
+from feast.config.runs import code_of, finished_weights, kept_encoder, read_run_config
 from feast.config.training import OpsSettings
 from feast.evaluation.predictor import AS_IT_IS, Labelled, Matrices, Predictor, fill_with_commonest
 from feast.evaluation.verdict import Verdict
@@ -66,7 +66,9 @@ class Labeller:
         self.code = code_of(folder, trust_code)
         config = read_run_config(folder, trust_code)
         ops = OpsSettings.model_validate({"device": device, "precision": "float32"})
-        config = config.model_copy(update={"image_features": config.image_features.kept_in(folder)})
+        if config.image_features.role == "input":
+            own = config.image_features.model_copy(update={"encoder": str(kept_encoder(folder))})
+            config = config.model_copy(update={"image_features": own})
         self.config = config.model_copy(
             update={"ops": ops, "train": config.train.model_copy(update={"loader_workers": 0})}
         )

@@ -40,6 +40,7 @@ from feast.training.norms import NormWarmup
 from feast.training.optimiser import learning_rate, make_optimiser
 from feast.training.schedule import Schedule
 from feast.training.update import Outcome, accumulate_gradients, apply_gradients, share_gradients
+from feast.vision.frozen import feature_width
 from feast.vision.stage import IMAGE_FEATURES, KEPT_ENCODER
 from preprocess.cache.code import working_folder_code
 from preprocess.cache.keys import key_of
@@ -90,8 +91,6 @@ def train(cache: Cache, run: Path, threads: int) -> dict[str, Any]:
 def new_network(config: Config) -> tuple[Blueprint, nn.Module]:
     blueprint, image_weights = Blueprint.of(config), None
     if config.image_features.role == "input":
-        from feast.vision.frozen import feature_width  # timm is slow to import
-
         blueprint = Blueprint.of(config, image_width=feature_width(config.encoding.source))
     elif not config.image_features.role and (encoder := config.encoder):
         blueprint, image_weights = Blueprint.of(config, encoder.architecture), encoder.present_weights()

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import timm
 import torch
 from safetensors import SafetensorError
 
@@ -18,6 +17,8 @@ _USUAL_STRIDE = 32
 
 
 def timm_model(setting: str, architecture: str, weights: Path | None, **options: Any) -> Any:
+    import timm  # it takes a second, which a model without a camera is spared
+
     source = {"file": str(weights), "url": "", "hf_hub_id": "", "custom_load": False} if weights else {}
     try:
         return timm.create_model(

@@ -6,7 +6,7 @@ It lies outside `preprocess`, since computing it needs torch.
 import math
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -34,9 +34,6 @@ class ImageFeatureSettings(Settings):
     """A timm model's name, or a folder with its config.json and model.safetensors."""
     resize: Annotated[float, Field(gt=0, le=4)] = 1.0
     """Images are scaled by this before the encoder sees them."""
-
-    def kept_in(self, run: Path) -> Self:
-        return self.model_copy(update={"encoder": str((run / KEPT_ENCODER).absolute())})
 
 
 class Encoding(Settings):

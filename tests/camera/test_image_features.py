@@ -156,6 +156,12 @@ def test_the_head_tells_what_only_the_image_shows_and_a_moved_run_labels_alike(f
         assert (labels[seen & is_ground] == ground).mean() > 0.9
         np.testing.assert_array_equal(labels[~seen], blind[~seen])
 
+    feast.export(run, file := folder / "one.safetensors")
+    shutil.rmtree(run)
+    photo = make_photo(image, camera.intrinsics, camera.cloud_to_camera)
+    np.testing.assert_array_equal(feast.Labeller(file, threads=1).label(points, photos=[photo]), labels)
+    assert str(folder).encode() not in file.read_bytes()
+
 
 def test_any_point_network_learns_as_it_would_without_images(written):
     weights, model = {}, {"name": "lean", "size": "small", "columns": 1}
