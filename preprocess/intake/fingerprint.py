@@ -58,7 +58,7 @@ class Fingerprint(BaseModel):
     fields: list[str] = []  # that at least half of the clouds have, whether or not they are features
     grounded: dict[str, float] = {}  # in a folder of scans: the share of each class that lies on the ground
     # Likewise, for the plan alone: for two classes, the columns that hold both, and those with a kerb
-    borders: dict[str, dict[str, tuple[int, int]]] = Field({}, exclude=True)
+    borders: dict[str, dict[str, tuple[int, int]]] = Field(default={}, exclude=True)
 
 
 def profile_of(cloud: MetricCloud, names: Iterable[str], kind: Kind) -> Profile:
