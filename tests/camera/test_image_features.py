@@ -57,11 +57,10 @@ def test_a_seen_point_has_the_encoders_features_at_its_pixel(folder, written):
     image = cv2.resize(arrays["image_0"][top:bottom, left:right], (16 * columns, 16 * rows))
     places = (arrays["point_pixel"][0, seen] - [left, top]) / [right - left, bottom - top] * 2 - 1
     places = torch.tensor(places).float()[None, None]
-    expected = functional.grid_sample(timms_grid(model, image), places, "bilinear", "border", False)[
-        0, :, 0
-    ].T
+    cells = timms_grid(model, image)
+    expected = functional.grid_sample(cells, places, "bilinear", "border", False)[0, :, 0].T
     assert len(seen) > 100
-    np.testing.assert_allclose(arrays["image_features"], expected, atol=expected.abs().max() / 250)
+    np.testing.assert_allclose(arrays["image_features"], expected, atol=cells.abs().max() / 250)  # 8 bits
 
 
 @pytest.mark.parametrize("name", ["test_resnet", "test_convnext", "test_mambaout", "test_vit4"])
