@@ -172,7 +172,12 @@ def test_a_large_dataset_is_spread_over_several_jobs(folder, monkeypatch):
 
     monkeypatch.chdir(folder)
     call = SimpleNamespace(
-        cores=1, in_cluster_job=False, executes=False, as_written=dict, forces=lambda _: False
+        cores=1,
+        in_cluster_job=False,
+        executes=False,
+        as_written=dict,
+        forces=lambda _: False,
+        targets_beside=lambda _: None,
     )
     session = Session(call, settings(folder, cache={"frames_per_shard": 1}))
     of_training = session.inputs("train", reads=["preprocess"])(SimpleNamespace(key=plan.run_key))

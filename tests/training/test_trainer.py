@@ -154,7 +154,7 @@ def test_accumulation_averages_the_gradients(folder, monkeypatch):
 def test_a_loss_that_is_not_finite_stops_before_the_weights(folder, monkeypatch):
     running = trainer_of(built(folder), threads=1)
     monkeypatch.setattr(
-        update, "objective", lambda prediction, *_: {"loss": prediction.logits.sum() * torch.nan}
+        update, "batch_objective", lambda prediction, *_: {"loss": prediction.logits.sum() * torch.nan}
     )
     with pytest.raises(InputError, match=r"not finite at step 1, on 0\d/00000\d"):
         running.fit()
