@@ -11,7 +11,6 @@ from feast.models.feast.image_encoders import CameraEncoder, RangeEncoder
 from feast.models.feast.settings import SIZES, FeastSettings
 from feast.nn import SparseResidual, dense, gather_rows, mean_rows, recomputable
 from feast.nn.unet import Refine
-from preprocess.geometry.columns import COLUMN_LEVELS
 
 _OFFSETS = 3  # within the voxel
 _RANGE_SLOTS = 9
@@ -23,7 +22,7 @@ class FeastMamba(nn.Module):
         self.settings, size = settings, SIZES[settings.size]
         self.axes = [axis for axis, name in enumerate("xyz") if name in settings.position]
         inputs = len(self.axes) + settings.distance + _OFFSETS + len(blueprint.features)
-        inputs += 2 * COLUMN_LEVELS if settings.columns else 0
+        inputs += settings.inputs().added_features
         width, widths = size.encoder_width, settings.level_widths[: blueprint.levels]
         self.standardise = nn.BatchNorm1d(inputs, affine=False)
         self.point_encoder = nn.Sequential(dense(inputs, width), dense(width, width))

@@ -11,16 +11,15 @@ from feast.models.base import Blueprint
 from feast.models.lean.settings import LeanSettings
 from feast.nn import MambaUNet, dense, gather_rows, max_rows, mean_rows
 from feast.ops.layers import linear, row_by_row
-from preprocess.geometry.columns import COLUMN_LEVELS
 
-_GEOMETRY_INPUTS = 4  # offset from the voxel's centroid, height in the voxel
+_OFFSETS = 3  # from the voxel's centroid
 _STATE = 8
 
 
 class LeanUNet(nn.Module):
     def __init__(self, blueprint: Blueprint, settings: LeanSettings) -> None:
         super().__init__()
-        inputs = _GEOMETRY_INPUTS + len(blueprint.features) + (2 * COLUMN_LEVELS if settings.columns else 0)
+        inputs = _OFFSETS + len(blueprint.features) + settings.inputs().added_features
         widths = settings.level_widths[: blueprint.levels]
         width = widths[0]
         self.standardise = nn.BatchNorm1d(inputs)
