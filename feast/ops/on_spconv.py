@@ -38,11 +38,11 @@ def can_convolve(size: int, weight: Tensor) -> bool:
 
 def submanifold_conv(features: Tensor, weight: Tensor, table: Tensor) -> Tensor:
     """Always in float32: spconv has no bfloat16, and float16 gradients vanish without a scaled loss."""
-    if not can_convolve(len(features), weight):
-        return reference.submanifold_conv(features, weight, table)
-    indices = derive(spconv_indices, table)
-    filters = weight.float().permute(2, 0, 1).contiguous().unflatten(1, (3, 3, 3))
     with torch.autocast(features.device.type, enabled=False):  # under which spconv casts to float16
+        if not can_convolve(len(features), weight):
+            return reference.submanifold_conv(features.float(), weight.float(), table)
+        indices = derive(spconv_indices, table)
+        filters = weight.float().permute(2, 0, 1).contiguous().unflatten(1, (3, 3, 3))
         return functional.implicit_gemm(
             *(features.float().contiguous(), filters, indices.sources, indices.targets),
             *([indices.masks], [], [indices.rows], []),  # a submanifold layer has no backward masks
