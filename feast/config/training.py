@@ -53,6 +53,9 @@ class AugmentSettings(Settings):
     """Chance of dropping a fifth of the points."""
     sparsest: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Half of the samples keep only a share of their points, from this one up to all."""
+    thin_within: NonNegativeFloat = 0.0
+    """A scan is thinned within this distance of its sensor, where most points lie, so that a step is cheaper.
+    At half of that distance, a quarter of the points stay."""
     slope: Annotated[float, Field(ge=0, le=1)] = 0.0
     """Half of the samples are put on a slope of up to this rise a metre. Walls stay upright."""
     stretch: Annotated[float, Field(ge=1)] = 1.0

@@ -96,6 +96,17 @@ class Thin(Transform):
         return scene.take(random.random(len(scene), np.float32) < self.sparsest ** random.random())
 
 
+class ThinWithin(Transform):
+    distance: PositiveFloat
+
+    def __call__(self, scene: Scene, random: np.random.Generator) -> Scene:
+        x, y, _ = scene.xyz.T
+        squares = x * x + y * y
+        # A scan that is all within the distance keeps its farthest points.
+        reach = min(self.distance**2, float(squares.max()))
+        return scene.take(random.random(len(scene), np.float32) * reach <= squares)
+
+
 class Slope(Transform):
     """A shear, so that what is upright stays so, and heights above the terrain hold."""
 
@@ -154,6 +165,7 @@ def transforms_of(settings: AugmentSettings) -> list[Transform]:
     return [
         DropPoints(name="drop_points", chance=settings.drop_points),
         *([Thin(name="sparsest", sparsest=settings.sparsest)] if settings.sparsest < 1 else []),
+        *([ThinWithin(name="thin_within", distance=settings.thin_within)] if settings.thin_within else []),
         *([Stretch(name="stretch", most=settings.stretch)] if settings.stretch > 1 else []),
         *([LowNoise(name="low_noise", chance=settings.low_noise)] if settings.low_noise else []),
         *([Slope(name="slope", steepest=settings.slope)] if settings.slope else []),

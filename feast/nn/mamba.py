@@ -42,9 +42,9 @@ class ScanDirection(nn.Module):
 class BidirectionalMamba(nn.Module):
     """The two directions are summed and a row's visits averaged. Projections and gate run once a row."""
 
-    def __init__(self, width: int, state: int) -> None:
+    def __init__(self, width: int, state: int, expansion: int = _EXPANSION) -> None:
         super().__init__()
-        inner, rank = _EXPANSION * width, math.ceil(width / 16)
+        inner, rank = expansion * width, math.ceil(width / 16)
         self.in_proj = nn.Linear(width, 2 * inner, bias=False)
         self.ahead, self.behind = ScanDirection(inner, rank, state), ScanDirection(inner, rank, state)
         self.out_proj = nn.Linear(inner, width, bias=False)
@@ -61,11 +61,18 @@ class MambaBlock(nn.Module):
     """rows + Mamba(RMSNorm(rows)) over a level's voxels. The model's `Inputs` must ask for the `orders`."""
 
     def __init__(
-        self, width: int, orders: Sequence[str] = ("z",), state: int = 16, drop_path: float = 0.0
+        self,
+        width: int,
+        orders: Sequence[str] = ("z",),
+        state: int = 16,
+        drop_path: float = 0.0,
+        *,
+        expansion: int = _EXPANSION,
     ) -> None:
         super().__init__()
         self.orders, self.norm = orders, nn.RMSNorm(width, eps=1e-5)
-        self.mixer, self.drop_path = BidirectionalMamba(width, state), nn.Dropout1d(drop_path)  # whole rows
+        self.mixer = BidirectionalMamba(width, state, expansion)
+        self.drop_path = nn.Dropout1d(drop_path)  # whole rows
 
     def forward(self, rows: Tensor, level: Level) -> Tensor:
         normed = self.norm(rows.to(self.norm.weight.dtype))  # in full precision under autocast

@@ -1,6 +1,6 @@
 """FEAST-Mamba's blocks in a U-Net over a batch's voxel levels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -62,36 +62,20 @@ class Refine(nn.Module):
         return self.norm(linear(skip, self.skip.weight, handed_down)).relu_()
 
 
-class MambaUNet(nn.Module):
+class UNet(nn.Module):
+    """`down` has a block for each level, the finest first, and `up` one for each but the coarsest.
+
+    They are read as the layers are built, so that generators draw their weights in the network's order.
+    """
+
     def __init__(
-        self,
-        widths: Sequence[int],
-        orders: Sequence[str],
-        state: int,
-        *,
-        scanned_levels: int,
-        pooling: str,
-        drop_path: float = 0.0,
+        self, widths: Sequence[int], down: Iterable[nn.Module], up: Iterable[nn.Module], pooling: str
     ) -> None:
         super().__init__()
-        first_scanned = len(widths) - scanned_levels
-
-        def blocks(levels: int) -> nn.ModuleList:
-            # As in PTv3, the way down and the way up each reach the full chance at their coarsest block.
-            chances = np.linspace(drop_path, 0, levels)[::-1].tolist()
-            return nn.ModuleList(
-                recomputable(
-                    FeastBlock(widths[depth], orders, state, chance)
-                    if depth >= first_scanned
-                    else LocalBlock(widths[depth])
-                )
-                for depth, chance in enumerate(chances)
-            )
-
-        self.down_blocks = blocks(len(widths))
+        self.down_blocks = nn.ModuleList(map(recomputable, down))
         self.coarsen = nn.ModuleList(Coarsen(fine, coarse, pooling) for fine, coarse in pairwise(widths))
         self.refine = nn.ModuleList(Refine(coarse, fine, fine) for fine, coarse in pairwise(widths))
-        self.up_blocks = blocks(len(widths) - 1)
+        self.up_blocks = nn.ModuleList(map(recomputable, up))
 
     def forward(self, rows: Tensor, levels: Sequence[Level]) -> Tensor:
         skips = []
@@ -104,3 +88,23 @@ class MambaUNet(nn.Module):
             rows = self.refine[depth](rows, skips.pop(), levels[depth + 1])
             rows = self.up_blocks[depth](rows, levels[depth])
         return rows
+
+
+class MambaUNet(UNet):
+    def __init__(
+        self,
+        widths: Sequence[int],
+        orders: Sequence[str],
+        state: int,
+        *,
+        scanned_levels: int,
+        pooling: str,
+        drop_path: float = 0.0,
+    ) -> None:
+        def blocks(levels: int) -> Iterator[nn.Module]:
+            # As in PTv3, the way down and the way up each reach the full chance at their coarsest block.
+            for depth, chance in enumerate(np.linspace(drop_path, 0, levels)[::-1].tolist()):
+                scans = depth >= len(widths) - scanned_levels
+                yield FeastBlock(widths[depth], orders, state, chance) if scans else LocalBlock(widths[depth])
+
+        super().__init__(widths, blocks(len(widths)), blocks(len(widths) - 1), pooling)

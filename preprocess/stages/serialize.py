@@ -9,6 +9,7 @@ from pydantic import Field
 from preprocess.arrays import Int32
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
 from preprocess.geometry.curves import curve_order
+from preprocess.geometry.polar import polar_order
 from preprocess.geometry.spatial_order import spatial_order
 from preprocess.geometry.voxels import VoxelLevel, split_levels
 from preprocess.settings import Settings
@@ -16,7 +17,7 @@ from preprocess.stages.base import Frame, Stage
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.voxelize import VOXELIZE
 
-CachedOrder = Literal["nearest", "next_nearest", "z", "hilbert", "serpentine"]
+CachedOrder = Literal["nearest", "next_nearest", "z", "hilbert", "serpentine", "ray", "ring"]
 SPATIAL_ORDERS: tuple[CachedOrder, ...] = ("nearest", "next_nearest")
 
 
@@ -64,6 +65,8 @@ def level_orders(level: VoxelLevel, names: tuple[CachedOrder, ...], start: int) 
             columns.append(
                 spatial_order(level.centroids, level.counts, first, rank=1 if name == "nearest" else 2)
             )
+        elif name == "ray" or name == "ring":
+            columns.append(polar_order(level.cells, name))
         else:
             columns.append(curve_order(level.cells, name))
     return np.stack(columns, axis=1)

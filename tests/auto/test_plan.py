@@ -8,6 +8,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+import feast
 from feast.cli.main import main
 from feast.config.auto.choices import rounded
 from feast.config.load import resolve_configs
@@ -15,7 +16,7 @@ from feast.config.presets import value_at
 from preprocess.errors import InputError
 from tests.auto.towns import auto_settings, town, write_tile
 from tests.intake.clouds import UTM, sweep, tile, write_las
-from tests.tiny import plan_of
+from tests.tiny import build, new_model, plan_of
 from tests.workflow.commands import configure
 
 
@@ -73,7 +74,9 @@ def test_sweeps_are_trained_on_whole_with_more_weight_on_rare_classes(tmp_path):
     for seed, split in enumerate(("train", "val")):
         write_las(tmp_path / f"raw/{split}/{seed}.las", sweep(seed) * [1, 1, 1, 1000, 1])
     config = derived(tmp_path)
-    assert config.dataset.kind == "scan" and config.model.name == "feast" and not config.patches.voxels
+    assert (
+        config.dataset.kind == "scan" and config.model.orders == ("ray", "ring") and not config.patches.voxels
+    )
     shares = np.unique(sweep(0)[:, 4], return_counts=True)[1] / len(sweep(0))
     np.testing.assert_allclose(config.loss.class_weights, shares**-0.25, atol=0.01)
 
@@ -117,7 +120,13 @@ def test_each_derived_key_can_be_set(tiles):
     planned = derived(tiles)
     for key in planned.auto.reasons:
         value = value_at(planned.model_dump(mode="json"), key)
-        other = {"model.name": "spunet", "model.size": "base", "dataset.features": []}.get(key)
+        others = {
+            "model.name": "spunet",
+            "model.size": "base",
+            "model.position": ["z"],
+            "model.distance": True,
+        }
+        other = (others | {"dataset.features": []}).get(key)
         other = value + (1 if isinstance(value, int) else 0.125) if other is None else other
         section, name = key.split(".")
         config = derived(tiles, **{section: {name: other}})
@@ -164,3 +173,17 @@ def test_no_warning_offers_a_feature_that_the_plan_left_out(tmp_path):
     assert not plan_of(auto_settings(tmp_path)).warnings
     (warning,) = plan_of(auto_settings(tmp_path, preset="folder-feast-points")).warnings
     assert warning.startswith("colour is not used")
+
+
+@pytest.mark.parametrize("name", ["spunet", "ptv3"])
+def test_another_model_gets_the_planned_size_and_inputs_and_trains_on_patches(town_plan, name):
+    written = auto_settings(town_plan.config.dataset.root.parent, voxelize={"size": 0.5})
+    plan = build(written | {"model": {"name": name}, "patches": {"voxels": 200}})
+    assert (plan.config.model.size, plan.config.model.position, plan.config.model.columns) == (
+        "small",
+        (),
+        0.5,
+    )
+    batch = feast.FrameDataset(plan)[0]
+    assert len(batch.xyz) < len(town(0)) / 4
+    assert new_model(plan)(batch).shape == (len(batch.xyz), 3)

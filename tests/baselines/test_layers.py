@@ -26,3 +26,8 @@ def test_a_voxel_reads_the_mean_of_the_chosen_columns():
     expected = torch.tensor([[0.5, intensity[:2].mean()], [3, intensity[2]]])
     torch.testing.assert_close(VoxelInputs(["z"], ["intensity"])(batch), expected)
     assert VoxelInputs([], ["intensity"], unread=["intensity"])(batch).tolist() == [[1], [1]]
+
+
+def test_a_voxel_reads_its_distance_and_the_added_columns():
+    batch = cloud([[3, 4, 0.5]])
+    assert VoxelInputs([], [], distance=True, added=1)(batch).tolist() == [[5, batch.features.item()]]

@@ -15,4 +15,4 @@ def written(folder):
         image_features={"encoder": str(folder / "encoder")},
         range_images={"height": 64, "width": 2048},
     )
-    return lambda **overrides: merged(base, overrides)
+    return lambda **overrides: merged(base | {"model": {}}, overrides)

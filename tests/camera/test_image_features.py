@@ -176,7 +176,7 @@ def test_any_point_network_learns_as_it_would_without_images(written):
 @pytest.mark.parametrize(
     ("overrides", "remedy"),
     [
-        ({"model": {"camera": True}}, "set model.camera: false"),
+        ({"model": {"name": "feast", "camera": True}}, "set model.camera: false"),
         ({"dataset": {"images": False}}, "set dataset.images: true"),
         ({"train": {"image_lr_scale": 0}}, "raise train.image_lr_scale"),
         ({"patches": {"voxels": 100}}, "not on patches"),

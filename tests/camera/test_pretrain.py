@@ -100,7 +100,7 @@ def test_points_learn_what_the_images_show_of_them(folder, written):
     feast.train(plan, plan.run_folder, threads=1)
     network, frames = feast.load_model(plan.run_folder / "model.safetensors"), FrameDataset(plan)
     # With the batch's statistics, since the norms' running ones lag in so short a run.
-    outputs = network.train()(feast.collate([frames[0], frames[1]])).logits.detach()
+    outputs = network.train()(feast.collate([frames[0], frames[1]])).detach()
     dark, bright = (half.mean(dim=0) for half in outputs.chunk(2))
     red, green = (plan[one]["image_features"] for one in plan.splits["train"])
     assert len(frames[0].xyz) == len(red) < len(points) / 2

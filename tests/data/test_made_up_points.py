@@ -12,6 +12,7 @@ from feast.data.kerbs import raise_kerb
 from feast.data.loader import BatchRequest, TrainingBatches
 from feast.data.pasting import cut_objects, paste_objects, scans_to_cut
 from feast.data.scene import NO_FRAME
+from feast.data.transforms import apply_transforms, transforms_of
 from preprocess.stages.ingest import INGEST
 from tests.data.test_scenes import scene_of
 from tests.tiny import built, plan_of, settings
@@ -99,6 +100,14 @@ def test_made_up_points_have_no_pixel_and_no_range_cell_and_any_loader_draws_the
 
 
 def test_the_resolution_that_thins_objects_names_the_run(folder):
-    written = settings(folder, preset="semantickitti-feast-quick")
+    written = settings(folder, preset="semantickitti-feast-quick") | {"model": {}}
     keys = {plan_of(written | {"range_images": {"height": height}}).run_key for height in (32, 64)}
     assert len(keys) == 2
+
+
+@pytest.mark.parametrize(("farthest", "shares"), [(20, [1 / 16, 1 / 4, 1]), (6, [1 / 4, 1, 1])])
+def test_a_scan_is_thinned_by_the_square_of_the_distance(config, farthest, shares):
+    distances = np.repeat([3, 6, farthest], 4000)
+    scene = scene_of(np.outer(distances, [0.6, 0.8, -1]))
+    kept = apply_transforms(scene, transforms_of(config.augment), np.random.default_rng(0))
+    np.testing.assert_allclose(np.bincount(kept.rows // 4000) / 4000, shares, atol=0.02)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import zarr
 
-from feast.config.presets import merged, preset_names
+from feast.config.presets import merged, preset_names, preset_values
 from feast.config.runs import checkpoint_path
 from feast.evaluation.evaluate import evaluate
 from feast.report.page import render_report
@@ -49,7 +49,8 @@ def shared_folder(tmp_path_factory):
 
 
 def quick(preset, folder, root, **overrides):
-    narrow = {"image_encoder": "test_resnet", "pretrained": False} if "feast" in preset else {}
+    is_feast = preset_values(preset).get("model", {}).get("name") != "lean" and "feast" in preset
+    narrow = {"image_encoder": "test_resnet", "pretrained": False} if is_feast else {}
     written = {
         "preset": preset,
         "dataset": {"root": root and str(root), "partial": True},

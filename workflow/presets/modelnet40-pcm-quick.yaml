@@ -1,4 +1,4 @@
-# A narrow PCM-Tiny for half an hour on one CPU core. Not the paper's recipe.
+# A narrow PCM-Tiny for an hour on one CPU core. Not the paper's recipe.
 extends: [modelnet40-pcm-tiny]
 model:
   size: medium
@@ -9,9 +9,9 @@ loss: {label_smoothing: 0.1}
 augment: {scale: [0.85, 1.18], shift: 0}
 train:
   optimiser: muon
-  lr: 0.008
+  lr: 0.004
   warmup: 0.05
   cosine_until: 1
   final_lr_share: 0.001
   clip_norm: 10
-  epochs: 12
+  epochs: 24

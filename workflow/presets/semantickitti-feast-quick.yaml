@@ -1,18 +1,9 @@
 # The best points-only model that we found for 20 minutes on one fast CPU core. Not the paper's recipe.
-extends: [parts/semantickitti]
+extends: [parts/semantickitti, parts/lean-scans]
 voxelize: {size: 0.15}
-model:
-  name: feast
-  size: small
-  camera: false
-  range_image: false
-  orders: [z]
-  scanned_levels: 1
-  columns: 0.25
-  pooling: max
-  position: [z]
-  relative_intensity: true
+model: {size: small, position: [z], distance: true, columns: 0.25, relative_intensity: true}
 augment:
+  thin_within: 12
   lasermix: 0.1
   polarmix: 0.1
   polarmix_classes: []
@@ -28,7 +19,7 @@ train:
   lr: 0.008
   weight_decay: 0.05
   batch_size: 1
-  epochs: 56
-  max_steps: 2688  # 56 epochs of 48 scans; more scans take no longer
-  validate_every: 56
+  epochs: 76
+  max_steps: 3648  # 76 epochs of 48 scans; more scans take no longer
+  validate_every: 76
   keep: last

@@ -24,7 +24,9 @@ class Choices:
     def start_from(self, part: str, reason: str) -> None:
         """The recipe in presets/parts, for what does not depend on the data."""
         self.values = overridden(part_values(part), self.values)
-        self.choose("model.name", self.values["model"]["name"], reason)
+        name = self.choose("model.name", self.values["model"]["name"], reason)
+        # Or else what the rules choose for the user's model would count as another model's, and be dropped.
+        self.values = overridden(self.values, {"model": {"name": name}})
 
     def choose[Value](self, key: str, value: Value, reason: str) -> Value:
         """Returns the value that will hold. A key that the model in use lacks is passed over."""

@@ -18,7 +18,7 @@ _WIDE_MINUTES = 120
 _PATCH_VOXELS, _PATCHES_A_STEP = 3000, 3
 # Seconds of a training step: for the step itself, and for each voxel of a patch or point of a scan
 _PATCH_COSTS = {"small": (0.06, 1.6e-5), "base": (0.12, 3.6e-5)}
-_SCAN_COSTS = {"small": (0.08, 5e-6), "base": (0.2, 1.6e-5)}
+_SCAN_COSTS = {"small": (0.1, 5.5e-6), "base": (0.2, 1.4e-5)}
 
 
 class _Scene(NamedTuple):
@@ -58,6 +58,8 @@ def plan_patches(choices: Choices, data: Fingerprint) -> None:
         "auto-patches", "The clouds are no single scans, so no input may depend on a position."
     )
     scene, edge = _Scene.of(data), _voxel_size(choices, data)
+    choices.choose("model.position", [], "A patch's place means nothing.")
+    choices.choose("model.distance", False, "A patch's place means nothing.")
     choices.choose("model.columns", edge, "The narrowest columns are one voxel wide.")
     choices.choose("augment.jitter", round(edge / 25, 5), "It is a 25th of a voxel.")
     high = (scene.relief if scene else edge) / edge
@@ -88,6 +90,12 @@ def plan_scans(choices: Choices, data: Fingerprint) -> None:
     choices.start_from("auto-scans", "The clouds are single scans, so the distance from the sensor counts.")
     edge = _voxel_size(choices, data)
     choices.choose("model.columns", rounded(1.7 * edge), "The narrowest columns are about two voxels wide.")
+    choices.choose("model.position", ["z"], "With x and y, a few scans would be learnt by heart.")
+    choices.choose("model.distance", True, "Points lie farther apart with the distance.")
+    choices.choose("model.relative_intensity", True, "Sensors differ in their gain.")
+    choices.choose(
+        "augment.thin_within", round(80 * edge, 3), "Within 80 voxels, a voxel has points to spare."
+    )
     _features(choices, data, None)
     weights = [round(max(share, 1e-4) ** -0.25, 2) for share in data.classes.values()]
     choices.choose("loss.class_weights", weights, "Each is the fourth root of how rare its class is.")

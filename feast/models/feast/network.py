@@ -11,6 +11,7 @@ from feast.models.feast.image_encoders import CameraEncoder, RangeEncoder
 from feast.models.feast.settings import SIZES, FeastSettings
 from feast.nn import SparseResidual, dense, gather_rows, mean_rows, recomputable
 from feast.nn.unet import Refine
+from feast.nn.voxel_inputs import places
 
 _OFFSETS = 3  # within the voxel
 _RANGE_SLOTS = 9
@@ -20,9 +21,7 @@ class FeastMamba(nn.Module):
     def __init__(self, blueprint: Blueprint, settings: FeastSettings) -> None:
         super().__init__()
         self.settings, size = settings, SIZES[settings.size]
-        self.axes = [axis for axis, name in enumerate("xyz") if name in settings.position]
-        inputs = len(self.axes) + settings.distance + _OFFSETS + len(blueprint.features)
-        inputs += settings.inputs().added_features
+        inputs = settings.place_width + _OFFSETS + len(blueprint.features) + settings.inputs().added_features
         width, widths = size.encoder_width, settings.level_widths[: blueprint.levels]
         self.standardise = nn.BatchNorm1d(inputs, affine=False)
         self.point_encoder = nn.Sequential(dense(inputs, width), dense(width, width))
@@ -56,9 +55,7 @@ class FeastMamba(nn.Module):
         def per_voxel(point_rows: Tensor) -> Tensor:
             return mean_rows(point_rows, finest.from_finer, len(finest))
 
-        position = [batch.xyz[:, axis, None] for axis in self.axes]
-        if self.settings.distance:
-            position.append(batch.xyz[:, :2].norm(dim=1, keepdim=True))
+        position = places(batch.xyz, self.settings.position, self.settings.distance)
         inputs = self.standardise(torch.cat([*position, finest.finer_offsets, batch.features], dim=1))
         points = self.point_encoder(inputs)
         voxels = self.voxel_encoder(self.voxel_stem(per_voxel(inputs)), finest)

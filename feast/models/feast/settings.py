@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, SerializeAsAny
+from pydantic import Field, PositiveInt, SerializeAsAny
 
 from feast.config.model import Inputs, Order
 from feast.config.schema import Config
 from feast.config.training import LossSettings
-from feast.models.base import Blueprint, Model, ParameterGroup
+from feast.models.base import Blueprint, ParameterGroup
+from feast.models.point_inputs import PointInputs
 from preprocess.extensions import Component, subclass_of
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ class MambaUnet(Backbone):
         )
 
 
-class FeastSettings(Model):
+class FeastSettings(PointInputs):
     curve_titles: ClassVar[Mapping[str, str]] = {
         "cosine_range": "Mean |cosine|, voxel and range features",
         "cosine_points": "Mean |cosine|, those and point features",
@@ -77,20 +78,14 @@ class FeastSettings(Model):
     enhancement: bool = True
     """Bidirectional enhancement. Off: a voxel or range cell just adds the image region under it."""
     orders: Annotated[tuple[Order, ...], Field(min_length=1)] = ("nearest", "next_nearest", "feature")
-    """What each Mamba block scans, end to end. Also `z`, `hilbert`, `serpentine` and `random`."""
+    """What each Mamba block scans, end to end. Also `z`, `hilbert`, `serpentine`, `ray`, `ring` and
+    `random`."""
     scanned_levels: PositiveInt | None = None
     """Only so many of the coarsest levels have Mamba blocks; the finer ones just convolve. Unset: all."""
-    columns: PositiveFloat | None = None
-    """Each point also reads its place between the lowest and highest point of its vertical column, for
-    columns of 1, 2, 4 and 8 times this edge, in metres. Unset: it does not."""
     pooling: Literal["mean", "max"] = "mean"
     """How a coarser voxel sums up its children. `max` keeps thin things, such as kerbs, from fading."""
-    position: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
-    """The coordinates that each point reads. With few scenes, fewer leave less to learn by heart."""
     distance: bool = True
     """Each point reads its distance from the vertical axis through the sensor, or through a room's middle."""
-    relative_intensity: bool = False
-    """Divide each frame's intensity by its mean, so that no sensor's gain changes a label."""
     image_encoder: str | None = None
     """A timm model's name, or a folder with its config.json and model.safetensors. Unset: the size's."""
     pretrained: bool = True

@@ -1,4 +1,4 @@
-"""A Mamba U-Net that reads no position and spends little on each point. `folder-auto` trains it."""
+"""A Mamba U-Net that spends little on each point. `folder-auto` and the quick preset train it."""
 
 from feast.models.lean.settings import LeanSettings
 

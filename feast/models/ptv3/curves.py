@@ -6,6 +6,7 @@ import numpy as np
 
 from feast.config.schema import Config
 from feast.data.batch import Batch, Level, index_tensor
+from feast.data.patches import PatchSampler
 from feast.data.samplers import Sampler, VoxelCropSampler, VoxelSampler
 from feast.data.scene import Scene
 from preprocess.arrays import Array
@@ -29,16 +30,26 @@ def with_curves(level: Level) -> Level:
     return replace(level, orders=orders)
 
 
-class CurveSampler(VoxelSampler):
+class _Curves(Sampler):
     def _batch(self, scene: Scene, moved_by: Array, random: np.random.Generator | None) -> Batch:
-        batch = super()._batch(scene, moved_by, random)
+        batch: Batch = super()._batch(scene, moved_by, random)  # type: ignore[safe-super, assignment]
         return replace(batch, levels=[with_curves(level) for level in batch.levels])
 
 
-class CurveCropSampler(CurveSampler, VoxelCropSampler):
+class CurveSampler(_Curves, VoxelSampler):
+    pass
+
+
+class CurveCropSampler(_Curves, VoxelCropSampler):
+    pass
+
+
+class CurvePatchSampler(_Curves, PatchSampler):
     pass
 
 
 def curve_sampler(config: Config) -> Sampler:
+    if voxels := config.patches.voxels:
+        return CurvePatchSampler(config, voxels)
     most_voxels = config.train.max_voxels
     return CurveCropSampler(config, most_voxels) if most_voxels else CurveSampler(config)

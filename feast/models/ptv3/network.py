@@ -61,7 +61,12 @@ class PointTransformerV3(nn.Module):
         up_drops = _drop_paths(settings.drop_path, size.decoder_depths)
         self.patch = settings.patch or size.patch
         self.depths = list(map(max, size.encoder_depths, (*size.decoder_depths, 0)))
-        self.inputs = VoxelInputs(settings.position, blueprint.features)
+        self.inputs = VoxelInputs(
+            settings.position,
+            blueprint.features,
+            distance=settings.distance,
+            added=settings.inputs().added_features,
+        )
         self.stem = Stem(self.inputs.width, down[0])
         self.encoder = nn.ModuleList(map(EncoderStage, (None, *down), down, down_drops))
         self.decoder = nn.ModuleList(map(DecoderStage, up[1:], down, up, up_drops))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, PositiveInt
 
 from feast.config.schema import Config
-from feast.models.base import Blueprint, Model, ParameterGroup
+from feast.models.base import Blueprint, ParameterGroup
+from feast.models.point_inputs import PointInputs
 
 if TYPE_CHECKING:
     from torch import nn
@@ -44,11 +45,9 @@ SIZES = {
 }
 
 
-class Ptv3Settings(Model):
+class Ptv3Settings(PointInputs):
     size: Literal["base", "small"] = "base"
     """`base` is the paper's size; `small` is narrow and shallow enough for a CPU."""
-    position: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
-    """The coordinates that each voxel reads, besides the features."""
     patch: PositiveInt | None = None
     """So many consecutive voxels of a curve attend to each other. Unset: 1,024 for `base`, 64 for `small`."""
     drop_path: Annotated[float, Field(ge=0, lt=1)] = 0.3

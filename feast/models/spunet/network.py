@@ -48,7 +48,13 @@ class SpUNet(nn.Module):
         super().__init__()
         size = SIZES[settings.size].cut_to(blueprint.levels)
         down, up = size.encoder_widths, (*size.decoder_widths, size.encoder_widths[-1])
-        self.inputs = VoxelInputs(settings.position, blueprint.features, () if settings.normals else NORMAL)
+        self.inputs = VoxelInputs(
+            settings.position,
+            blueprint.features,
+            () if settings.normals else NORMAL,
+            distance=settings.distance,
+            added=settings.inputs().added_features,
+        )
         self.stem = Stem(self.inputs.width, down[0])
         self.encoder = nn.ModuleList(map(EncoderStage, down, down[1:], size.encoder_depths[1:]))
         self.decoder = nn.ModuleList(map(DecoderStage, up[1:], down, up, size.decoder_depths))

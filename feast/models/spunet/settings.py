@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from feast.config.schema import Config
-from feast.models.base import Blueprint, Model, ParameterGroup
+from feast.models.base import Blueprint, ParameterGroup
+from feast.models.point_inputs import PointInputs
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,11 +39,9 @@ SIZES = {
 }
 
 
-class SpunetSettings(Model):
+class SpunetSettings(PointInputs):
     size: Literal["base", "small"] = "base"
     """`base` is Pointcept's size; `small` is narrow and shallow enough for a CPU."""
-    position: tuple[Literal["x", "y", "z"], ...] = ("x", "y", "z")
-    """The coordinates that each voxel reads, besides the features."""
     normals: bool = True
     """Read the normals, if the dataset has them."""
 
