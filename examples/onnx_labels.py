@@ -54,7 +54,11 @@ def graph_inputs(xyz: np.ndarray, features: np.ndarray, recipe: dict) -> dict[st
         inputs[f"finer_offsets_{number}"] = centroid_offsets(finer, level) / (edge * 2**number)
         inputs[f"cells_{number}"], inputs[f"adjacent_{number}"] = level.cells, table
         for name in recipe["orders"]:
-            inputs[f"order_{name}_{number}"] = level_orders(level, (name,), 0)[:, 0].astype(np.int64)
+            if name == "random":
+                order = np.random.default_rng(len(table)).permutation(len(table))
+            else:
+                order = level_orders(level, (name,), 0)[:, 0]
+            inputs[f"order_{name}_{number}"] = order.astype(np.int64)
         finer = level.centroids
     return inputs
 

@@ -137,7 +137,7 @@ def _recipe(config: Config, fingerprint: Fingerprint) -> dict[str, Any]:
         "features": {name: [one.lowest, one.highest] for name, one in fingerprint.features.items()},
         "voxel": config.voxelize.size,
         "levels": config.voxelize.levels,
-        "orders": inputs.cached_orders,
+        "orders": sorted(set(inputs.orders) - {"feature"}),
         "columns": inputs.columns,
         "height_in_voxel": inputs.height_in_voxel,
         "relative_intensity": inputs.relative_intensity,

@@ -175,7 +175,7 @@ def test_no_warning_offers_a_feature_that_the_plan_left_out(tmp_path):
     assert warning.startswith("colour is not used")
 
 
-@pytest.mark.parametrize("name", ["spunet", "ptv3"])
+@pytest.mark.parametrize("name", ["spunet", "ptv3", "feast"])
 def test_another_model_gets_the_planned_size_and_inputs_and_trains_on_patches(town_plan, name):
     written = auto_settings(town_plan.config.dataset.root.parent, voxelize={"size": 0.5})
     plan = build(written | {"model": {"name": name}, "patches": {"voxels": 200}})
@@ -186,4 +186,4 @@ def test_another_model_gets_the_planned_size_and_inputs_and_trains_on_patches(to
     )
     batch = feast.FrameDataset(plan)[0]
     assert len(batch.xyz) < len(town(0)) / 4
-    assert new_model(plan)(batch).shape == (len(batch.xyz), 3)
+    assert feast.Prediction.of(new_model(plan)(batch)).logits.shape == (len(batch.xyz), 3)

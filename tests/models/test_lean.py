@@ -57,8 +57,8 @@ def test_without_a_scan_no_order_is_cached():
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        ({"down": [["conv"]]}, "model.down needs 5 lists"),
-        ({"up": [["conv"]]}, "model.up needs 4 lists"),
+        ({"down": [["conv"]]}, "model.down needs at least 5 lists"),
+        ({"up": [["conv"]]}, "model.up needs at least 4 lists"),
         ({"down": None}, "model.up needs model.down"),
         ({"scanned_levels": 3}, "model.scanned_levels"),
     ],

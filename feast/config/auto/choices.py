@@ -49,7 +49,10 @@ class Choices:
         """
         seconds = max(60 * self.minutes - reading, 30 * self.minutes)
         steps = max(round(seconds * _TRAINING_SHARE / step_seconds), 1)
-        reason = f"A step takes about {step_seconds:.2g} s on one core, and auto.minutes is {self.minutes:g}."
+        reason = (
+            f"A step of the plan's own model takes about {step_seconds:.2g} s on one core, "
+            f"and auto.minutes is {self.minutes:g}."
+        )
         per_epoch = samples or math.ceil(steps / _EPOCHS)
         epochs = self.choose("train.epochs", math.ceil(steps / per_epoch), reason)
         if self._reasons["train.epochs"] == reason:

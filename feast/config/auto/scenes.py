@@ -54,9 +54,8 @@ def plan_voxels(choices: Choices, data: Fingerprint) -> None:
 
 
 def plan_patches(choices: Choices, data: Fingerprint) -> None:
-    choices.start_from(
-        "auto-patches", "The clouds are no single scans, so no input may depend on a position."
-    )
+    choices.start_from("auto-patches", "The clouds are not single scans. It convolves patches, with no scan.")
+    _points_only(choices)
     scene, edge = _Scene.of(data), _voxel_size(choices, data)
     choices.choose("model.position", [], "A patch's place means nothing.")
     choices.choose("model.distance", False, "A patch's place means nothing.")
@@ -87,7 +86,8 @@ def plan_patches(choices: Choices, data: Fingerprint) -> None:
 
 
 def plan_scans(choices: Choices, data: Fingerprint) -> None:
-    choices.start_from("auto-scans", "The clouds are single scans, so the distance from the sensor counts.")
+    choices.start_from("auto-scans", "The clouds are single scans. Its Mamba layers follow rays and rings.")
+    _points_only(choices)
     edge = _voxel_size(choices, data)
     choices.choose("model.columns", rounded(1.7 * edge), "The narrowest columns are about two voxels wide.")
     choices.choose("model.position", ["z"], "With x and y, a few scans would be learnt by heart.")
@@ -103,6 +103,11 @@ def plan_scans(choices: Choices, data: Fingerprint) -> None:
     fixed, each = _SCAN_COSTS.get(_size(choices), _SCAN_COSTS["base"])
     batch = choices.choose("train.batch_size", 1, "Each step already mixes sectors of four scans.")
     choices.schedule(fixed + each * data.points * batch, math.ceil(data.clouds / batch))
+
+
+def _points_only(choices: Choices) -> None:
+    for key in ("model.camera", "model.range_image"):
+        choices.choose(key, False, "The plan is for points alone.")
 
 
 def _voxel_size(choices: Choices, data: Fingerprint) -> float:

@@ -37,7 +37,7 @@ class LeanSettings(PointInputs):
     """Each level's layers on the way down, the finest first. A layer is
     `conv`, or `scan`: see [The lean network](lean.md#layers)."""
     up: Layers | None = None
-    """Likewise on the way up, for each level but the coarsest. Unset: as on the way down."""
+    """Likewise on the way up, for each level but the coarsest. `null`: as on the way down."""
 
     @property
     def level_widths(self) -> tuple[int, ...]:
@@ -53,13 +53,16 @@ class LeanSettings(PointInputs):
         if (levels := config.voxelize.levels) > len(self.level_widths):
             raise ValueError(f"voxelize.levels is {levels}, so model.widths needs {levels} widths")
         if self.down and self.scanned_levels is not None:
-            raise ValueError("model.down lists the scans, so set model.scanned_levels to null")
+            raise ValueError(
+                "model.scanned_levels is set, but so is model.down, perhaps by the preset. "
+                "Set the first to null, or both model.down and model.up"
+            )
         if self.up and not self.down:
             raise ValueError("model.up needs model.down")
         for name, lists, needed in (("down", self.down, levels), ("up", self.up, levels - 1)):
             if lists is not None and len(lists) < needed:
                 raise ValueError(
-                    f"voxelize.levels is {levels}, so model.{name} needs {needed} lists of layers"
+                    f"voxelize.levels is {levels}, so model.{name} needs at least {needed} lists of layers"
                 )
 
     def network(self, blueprint: Blueprint) -> "nn.Module":
