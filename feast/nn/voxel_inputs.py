@@ -31,10 +31,10 @@ class VoxelInputs(nn.Module):
         added: int = 0,
     ) -> None:
         super().__init__()
-        self.position, self.distance = tuple(set(position)), distance
+        self.position, self.distance = position, distance
         self.columns = [column for column, name in enumerate(features) if name not in unread]
         self.columns += range(len(features), len(features) + added)
-        self.width = max(len(self.position) + distance + len(self.columns), 1)
+        self.width = max(len(set(position)) + distance + len(self.columns), 1)
 
     def forward(self, batch: Batch) -> Tensor:
         """With nothing to read, each voxel has a one, from which convolutions can still tell shapes."""
