@@ -1,7 +1,17 @@
 # The best points-only model that we found for 20 minutes on one fast CPU core. Not the paper's recipe.
-extends: [parts/semantickitti, parts/lean-scans]
+extends: [parts/semantickitti]
 voxelize: {size: 0.15}
-model: {size: small, position: [z], distance: true, columns: 0.25, relative_intensity: true}
+model:
+  name: lean
+  size: small
+  position: [z]
+  distance: true
+  columns: 0.25
+  relative_intensity: true
+  scanned_levels: null
+  orders: [ray, ring]  # along these, the scans tell road from sidewalk better
+  down: [[conv], [conv], [conv, scan], [conv, scan, conv], [conv, scan, conv]]
+  up: [[conv], [conv], [scan, conv], [scan, conv]]
 augment:
   thin_within: 12
   lasermix: 0.1

@@ -18,7 +18,7 @@ _WIDE_MINUTES = 120
 _PATCH_VOXELS, _PATCHES_A_STEP = 3000, 3
 # Seconds of a training step: for the step itself, and for each voxel of a patch or point of a scan
 _PATCH_COSTS = {"small": (0.06, 1.6e-5), "base": (0.12, 3.6e-5)}
-_SCAN_COSTS = {"small": (0.1, 5.5e-6), "base": (0.2, 1.4e-5)}
+_SCAN_COSTS = {"small": (0.08, 5e-6), "base": (0.2, 1.6e-5)}
 
 
 class _Scene(NamedTuple):
@@ -86,16 +86,13 @@ def plan_patches(choices: Choices, data: Fingerprint) -> None:
 
 
 def plan_scans(choices: Choices, data: Fingerprint) -> None:
-    choices.start_from("auto-scans", "The clouds are single scans. Its Mamba layers follow rays and rings.")
+    choices.start_from("auto-scans", "The clouds are single scans, which it reads whole.")
     _points_only(choices)
     edge = _voxel_size(choices, data)
     choices.choose("model.columns", rounded(1.7 * edge), "The narrowest columns are about two voxels wide.")
     choices.choose("model.position", ["z"], "With x and y, a few scans would be learnt by heart.")
     choices.choose("model.distance", True, "Points lie farther apart with the distance.")
     choices.choose("model.relative_intensity", True, "Sensors differ in their gain.")
-    choices.choose(
-        "augment.thin_within", round(80 * edge, 3), "Within 80 voxels, a voxel has points to spare."
-    )
     _features(choices, data, None)
     weights = [round(max(share, 1e-4) ** -0.25, 2) for share in data.classes.values()]
     choices.choose("loss.class_weights", weights, "Each is the fourth root of how rare its class is.")
