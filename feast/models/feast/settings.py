@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveInt, SerializeAsAny
@@ -109,8 +109,9 @@ class FeastSettings(PointInputs):
         return self.widths or SIZES[self.size].widths
 
     def inputs(self) -> Inputs:
-        same = ("orders", "columns", "relative_intensity", "range_image", "camera", "pretrained")
-        return Inputs(
+        same = ("orders", "range_image", "camera", "pretrained")
+        return replace(
+            super().inputs(),
             image_encoder=(self.image_encoder or SIZES[self.size].image_encoder) if self.camera else None,
             image_resize=self.image_resize,
             image_stride=self.image_stride,
