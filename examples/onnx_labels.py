@@ -18,7 +18,7 @@ from preprocess.stages.catalogue import ConfiguredStage
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.memory import computed_frame
 from preprocess.stages.patches import PATCHES, CellSettings, height_inputs
-from preprocess.stages.serialize import level_orders
+from preprocess.stages.serialize import level_order
 
 
 def prepared(points: np.ndarray, recipe: dict) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -54,11 +54,7 @@ def graph_inputs(xyz: np.ndarray, features: np.ndarray, recipe: dict) -> dict[st
         inputs[f"finer_offsets_{number}"] = centroid_offsets(finer, level) / (edge * 2**number)
         inputs[f"cells_{number}"], inputs[f"adjacent_{number}"] = level.cells, table
         for name in recipe["orders"]:
-            if name == "random":
-                order = np.random.default_rng(len(table)).permutation(len(table))
-            else:
-                order = level_orders(level, (name,), 0)[:, 0]
-            inputs[f"order_{name}_{number}"] = order.astype(np.int64)
+            inputs[f"order_{name}_{number}"] = level_order(level, name).astype(np.int64)
         finer = level.centroids
     return inputs
 

@@ -35,7 +35,7 @@ from preprocess.stages.correspondences import CORRESPONDENCES
 from preprocess.stages.ingest import INGEST
 from preprocess.stages.neighbors import NEIGHBORS
 from preprocess.stages.range_images import RANGE_IMAGES
-from preprocess.stages.serialize import SERIALIZE, level_orders
+from preprocess.stages.serialize import SERIALIZE, level_order
 from preprocess.stages.voxelize import VOXELIZE, viewed_xyz
 
 _SEEN_IN_TRAINING = 4096  # points of a sample; their neighbours in the image would add little
@@ -107,16 +107,19 @@ def _cached(scene: Scene, moved_by: Array, inputs: Inputs, random: np.random.Gen
 
 def _rebuilt(scene: Scene, config: Config, inputs: Inputs, random: np.random.Generator | None) -> _Indices:
     voxels = voxelize(scene.xyz, config.voxelize.size, config.voxelize.levels)
-    start, centroids = int(random.integers(1, 2**31)) if random else 0, voxels.levels[0].centroids
+    start, centroids = _start(random), voxels.levels[0].centroids
     orders: dict[str, list[Int32]] = {
-        name: [level_orders(level, (name,), start)[:, 0] for level in voxels.levels]
-        for name in inputs.cached_orders
+        name: [level_order(level, name, start) for level in voxels.levels] for name in inputs.cached_orders
     }
 
     def nearest(rows: Array) -> Int32:
         return nearest_in(centroids, centroids[rows], config.neighbors.k + 1)[:, 1:]
 
     return _Indices(scene.xyz, np.eye(3), voxels, orders, nearest)
+
+
+def _start(random: np.random.Generator | None) -> int:
+    return int(random.integers(1, 2**31)) if random else 0
 
 
 def _levels(
@@ -128,9 +131,7 @@ def _levels(
             name: index_tensor(indices.orders[name][number]) for name in inputs.cached_orders
         }
         if "random" in inputs.orders:
-            orders["random"] = index_tensor(
-                (random or np.random.default_rng(len(table))).permutation(len(table))
-            )
+            orders["random"] = index_tensor(level_order(level, "random", _start(random)))
         offsets = transformed(centroid_offsets(finer, level), indices.to_scene / (edge * 2**number))
         levels.append(
             Level(

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from preprocess.arrays import Int32
+from preprocess.arrays import Array, Int32
 from preprocess.cache.entry import ArraySpec, Entry, NewEntry
 from preprocess.geometry.curves import curve_order
 from preprocess.geometry.polar import polar_order
@@ -57,25 +57,26 @@ def first_voxel(level: VoxelLevel, start: int) -> int:
     )
 
 
-def level_orders(level: VoxelLevel, names: tuple[CachedOrder, ...], start: int) -> Int32:
-    columns = []
-    for name in names:
-        if name == "nearest" or name == "next_nearest":
-            first = first_voxel(level, start)
-            columns.append(
-                spatial_order(level.centroids, level.counts, first, rank=1 if name == "nearest" else 2)
-            )
-        elif name == "ray" or name == "ring":
-            columns.append(polar_order(level.cells, name))
-        else:
-            columns.append(curve_order(level.cells, name))
-    return np.stack(columns, axis=1)
+def level_order(level: VoxelLevel, name: Literal[CachedOrder, "random"], start: int = 0) -> Array:
+    """The level's rows in visiting order. Evaluation takes start 0."""
+    if name == "nearest" or name == "next_nearest":
+        rank = 1 if name == "nearest" else 2
+        return spatial_order(level.centroids, level.counts, first_voxel(level, start), rank=rank)
+    if name == "ray" or name == "ring":
+        return polar_order(level.cells, name)
+    if name == "random":
+        return np.random.default_rng(start or len(level.cells)).permutation(len(level.cells))
+    return curve_order(level.cells, name)
 
 
 def _compute(frame: Frame, settings: SerializeSettings) -> NewEntry:
     voxels, names = frame.load(VOXELIZE), settings.orders or SPATIAL_ORDERS
     starts = settings.starts if set(names) & set(SPATIAL_ORDERS) else 1
-    orders = [level_orders(level, names, start) for start in range(starts) for level in voxels.levels]
+    orders = [
+        np.stack([level_order(level, name, start) for name in names], axis=1)
+        for start in range(starts)
+        for level in voxels.levels
+    ]
     facts = {"orders": names, "starts": starts, "voxels": voxels.sizes.tolist()}
     return NewEntry({"orders": np.concatenate(orders)}, facts)
 

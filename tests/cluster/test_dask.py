@@ -15,6 +15,11 @@ from tests.cluster.own_stage import STAGES, write_stage
 from tests.tiny import plan_of, settings
 from tests.workflow.commands import configure, run, snakemake
 
+# On a busy machine, the timer of Dask's BatchedSend can fire just as its event loop stops.
+LATE_TIMER = """Future exception was never retrieved
+future: <Future finished exception=TimeoutError('Timeout')>
+TimeoutError: Timeout
+"""
 SCRIPT = """
 import os, feast
 from preprocess.stages import build
@@ -33,7 +38,7 @@ def test_a_script_without_a_main_guard_builds_its_own_stage_on_processes(folder)
     configure(folder, settings(folder, stages=STAGES))
     (folder / "script.py").write_text(SCRIPT)
     done = run(folder, "python", "script.py")
-    assert done.stdout.count("the script ran") == 1 and not done.stderr
+    assert done.stdout.count("the script ran") == 1 and not done.stderr.replace(LATE_TIMER, "")
 
 
 def test_worker_processes_listen_on_loopback_ask_for_keys_and_end_with_the_stage():
