@@ -9,9 +9,9 @@ from preprocess.arrays import Array, UInt8
 from preprocess.errors import InputError
 
 
-def decode_image(encoded: bytes | UInt8) -> UInt8:
+def decode_image(encoded: bytes | UInt8, *, halved: bool = False) -> UInt8:
     """RGB [height, width, 3]. EXIF rotation is left alone, since calibration refers to the stored pixels."""
-    flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    flags = (cv2.IMREAD_REDUCED_COLOR_2 if halved else cv2.IMREAD_COLOR) | cv2.IMREAD_IGNORE_ORIENTATION
     image = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags) if len(encoded) else None
     if image is None:
         raise ValueError("not a whole image")
@@ -56,8 +56,9 @@ def encode_depth(depth: Array) -> bytes:
     return cv2.imencode(".png", depth)[1].tobytes()
 
 
-def resized(image: UInt8, scale: float) -> UInt8:
-    size = [max(1, round(scale * side)) for side in image.shape[1::-1]]
-    return np.asarray(
-        cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 0.7 else cv2.INTER_LINEAR), np.uint8
-    )
+def resized(image: UInt8, scale: float, original: Sequence[int] = ()) -> UInt8:
+    """`scale` applies to the `original` width and height, if the image has been shrunk already."""
+    original = original or image.shape[1::-1]
+    size = [max(1, round(scale * side)) for side in original]
+    method = cv2.INTER_AREA if scale * (original[0] / image.shape[1]) < 0.7 else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(image, size, interpolation=method), np.uint8)

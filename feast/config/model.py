@@ -55,13 +55,13 @@ class ModelSettings(Component):
 
     def cached_stages(self, config: "Config") -> Mapping[str, Settings | None]:
         """The stages that the batches are made from, with their settings where the model decides them."""
-        inputs = self.inputs()
+        inputs, reused = self.inputs(), not config.augment.always_rebuilds
         wanted = {
             "voxelize": True,
-            "neighbors": inputs.camera,
+            "neighbors": inputs.camera and reused,
             "range_images": inputs.range_image,
             "correspondences": inputs.camera,
-            "serialize": inputs.cached_orders,
+            "serialize": inputs.cached_orders and reused,
         }
         return {name: None for name in wanted if wanted[name]}
 

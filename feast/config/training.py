@@ -122,6 +122,13 @@ class AugmentSettings(Settings):
     def mixed_share(self) -> float:
         return self.mix3d + self.lasermix + self.polarmix + self.sectormix
 
+    @property
+    def always_rebuilds(self) -> bool:
+        """Whether no training sample can use the cached neighbours and orders."""
+        moves = self.scale_per_axis or self.jitter or self.elastic
+        selects = self.crop_share < 1 or self.thin_within or self.paste or self.mixed_share > 1 - 1e-9
+        return self.enabled and bool(moves or selects)
+
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
         if self.mixed_share > 1 + 1e-9:

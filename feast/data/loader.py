@@ -14,6 +14,7 @@ from feast.data.batch import Clouds, Pinnable
 from feast.data.dataset import FrameDataset, collate
 from feast.data.parcel import Parcel
 from feast.data.samplers import Sampler, Tile
+from feast.runtime.memory import keep_freed_memory
 from feast.runtime.signals import STOP_SIGNALS
 from preprocess.arrays import Array
 from preprocess.errors import InputError
@@ -88,7 +89,7 @@ def load[Asked, Loaded](
         collate_fn=partial(Parcel, pinned=pinned) if workers else _unchanged,
         num_workers=workers,
         pin_memory=pinned,
-        worker_init_fn=_outlast_termination,
+        worker_init_fn=_start_worker,
         multiprocessing_context="spawn" if workers else None,  # OpenMP does not survive a fork
         generator=torch.Generator(),  # leaves the model's random state alone
     )
@@ -110,8 +111,9 @@ class _Attempts(Dataset[Any]):
             return error
 
 
-def _outlast_termination(worker: int) -> None:
-    """Slurm and Ctrl-C signal every process, and a dead worker would stop training before it has saved."""
+def _start_worker(worker: int) -> None:
+    keep_freed_memory()
+    # Slurm and Ctrl-C signal every process, and a dead worker would stop training before it has saved.
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: signal.alarm(_GRACE_SECONDS))
 

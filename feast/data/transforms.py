@@ -234,25 +234,36 @@ def disturb_features(scene: Scene, settings: AugmentSettings, random: np.random.
 
 def _smooth_noise(xyz: Float32, cell: float, random: np.random.Generator) -> Float32:
     """Gaussian noise on a grid, blurred twice along each axis and read at the points."""
-    places = (xyz - xyz.min(axis=0)) / np.float32(cell)
-    shape = np.minimum(places.max(axis=0).astype(int) + 6, _LARGEST_GRID)
+    # Column by column, since NumPy is slow along a short last axis.
+    places = np.column_stack([(values - values.min()) / np.float32(cell) for values in xyz.T])
+    shape = [min(int(values.max()) + 6, _LARGEST_GRID) for values in places.T]
     noise = random.standard_normal((*shape, 3), np.float32)
     for axis in (0, 1, 2) * 2:
-        noise = np.mean([np.roll(noise, shift, axis) for shift in (-1, 0, 1)], axis=0)
+        noise = (np.roll(noise, -1, axis) + noise + np.roll(noise, 1, axis)) / 3
     return _interpolate(noise, places)
 
 
 @numba.njit(cache=True, nogil=True)
 def _interpolate(grid: Float32, places: Float32) -> Float32:
     """Trilinear, in a grid that repeats."""
-    values = np.zeros_like(places)
+    values = np.empty_like(places)
     for point in range(len(places)):
-        x, y, z = places[point, 0], places[point, 1], places[point, 2]
-        for i in range(int(x), int(x) + 2):
-            for j in range(int(y), int(y) + 2):
-                for k in range(int(z), int(z) + 2):
-                    weight = (1 - abs(x - i)) * (1 - abs(y - j)) * (1 - abs(z - k))
-                    node = grid[i % grid.shape[0], j % grid.shape[1], k % grid.shape[2]]
-                    for axis in range(3):
-                        values[point, axis] += weight * node[axis]
+        x = y = z = np.float32(0)
+        along_y, along_z = _nodes(places[point, 1], grid.shape[1]), _nodes(places[point, 2], grid.shape[2])
+        for i, weight_x in _nodes(places[point, 0], grid.shape[0]):
+            for j, weight_y in along_y:
+                for k, weight_z in along_z:
+                    weight = weight_x * weight_y * weight_z
+                    x += weight * grid[i, j, k, 0]
+                    y += weight * grid[i, j, k, 1]
+                    z += weight * grid[i, j, k, 2]
+        values[point, 0], values[point, 1], values[point, 2] = x, y, z
     return values
+
+
+@numba.njit(cache=True, nogil=True)
+def _nodes(place: float, count: int) -> tuple[tuple[Any, Any], ...]:
+    """The grid's nodes on either side of a place, each with its weight."""
+    below, share = int(place) if place < count else int(place) % count, np.float32(place - np.floor(place))
+    above = below + 1 if below + 1 < count else 0
+    return (numba.uint64(below), np.float32(1) - share), (numba.uint64(above), share)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numba
 import numpy as np
 import torch
-from torch import Tensor
 
 from feast.config.model import Inputs
 from feast.config.schema import Config
@@ -27,7 +27,7 @@ from preprocess.arrays import Array, Float32, Int32, Int64
 from preprocess.geometry.adjacency import adjacency_tables
 from preprocess.geometry.columns import column_heights
 from preprocess.geometry.correspondences import Links, RegionMatch, match_regions, windows
-from preprocess.geometry.nearest import nearest_in
+from preprocess.geometry.nearest import NearestSearch
 from preprocess.geometry.sorting import sorted_with_rows
 from preprocess.geometry.views import transformed, view_matrix
 from preprocess.geometry.voxels import Voxels, centroid_offsets, voxelize
@@ -48,16 +48,14 @@ class _Indices:
     xyz: Float32  # the points as they were voxelized
     to_scene: Array  # [3, 3] from that frame to the scene's
     voxels: Voxels
-    orders: dict[str, list[Int32]]
+    orders: dict[str, list[Int32]]  # the cached ones, by level
     nearest: Callable[[Array], Int32]
 
 
 def voxel_sample(scene: Scene, moved_by: Array, config: Config, random: np.random.Generator | None) -> Batch:
     """`moved_by` is the matrix that an intact scene has been multiplied by. `random` is for training."""
     inputs = config.inputs
-    indices = (
-        _cached(scene, moved_by, inputs, random) if scene.intact else _rebuilt(scene, config, inputs, random)
-    )
+    indices = _indices(scene, moved_by, config, random)
     cells = _range_cells(scene) if inputs.range_image else None
     features = [scene.features]
     if inputs.columns:
@@ -92,46 +90,42 @@ def _image_features(sights: Sights, random: np.random.Generator | None) -> Image
     return ImageFeatures(index_tensor(points), index_tensor(own.corners), weights, cells)
 
 
-def _cached(scene: Scene, moved_by: Array, inputs: Inputs, random: np.random.Generator | None) -> _Indices:
-    (frame,), orders = scene.frames, {}
-    if inputs.cached_orders:
-        stored = frame.load(SERIALIZE)
-        orders = stored.read(start=int(random.integers(stored.starts)) if random else 0)
+def _indices(scene: Scene, moved_by: Array, config: Config, random: np.random.Generator | None) -> _Indices:
+    """Whatever the cache does not hold is built, and only as far as this sample needs it."""
+    frame, stored = scene.frames[0], list[str]()
+    if scene.intact and frame.is_cached:
+        xyz, to_scene, voxels = viewed_xyz(frame), view_matrix(frame.view).T @ moved_by, frame.load(VOXELIZE)
+        stored = config.needed_stages
+    else:
+        xyz, to_scene = scene.xyz, np.eye(3)
+        voxels = voxelize(xyz, config.voxelize.size, config.voxelize.levels)
+    orders, centroids = {}, voxels.levels[0].centroids
+    if SERIALIZE.name in stored:
+        cached = frame.load(SERIALIZE)
+        orders = cached.read(start=int(random.integers(cached.starts)) if random else 0)
+    search = cache(lambda: NearestSearch(centroids))  # one for all cameras
 
     def nearest(rows: Array) -> Int32:
-        return frame.load(NEIGHBORS).nearest(rows)
+        if NEIGHBORS.name in stored:
+            return frame.load(NEIGHBORS).nearest(rows)
+        return search().nearest(centroids[rows], config.neighbors.k + 1)[:, 1:]
 
-    to_scene = view_matrix(frame.view).T @ moved_by
-    return _Indices(viewed_xyz(frame), to_scene, frame.load(VOXELIZE), orders, nearest)
-
-
-def _rebuilt(scene: Scene, config: Config, inputs: Inputs, random: np.random.Generator | None) -> _Indices:
-    voxels = voxelize(scene.xyz, config.voxelize.size, config.voxelize.levels)
-    start, centroids = _start(random), voxels.levels[0].centroids
-    orders: dict[str, list[Int32]] = {
-        name: [level_order(level, name, start) for level in voxels.levels] for name in inputs.cached_orders
-    }
-
-    def nearest(rows: Array) -> Int32:
-        return nearest_in(centroids, centroids[rows], config.neighbors.k + 1)[:, 1:]
-
-    return _Indices(scene.xyz, np.eye(3), voxels, orders, nearest)
-
-
-def _start(random: np.random.Generator | None) -> int:
-    return int(random.integers(1, 2**31)) if random else 0
+    return _Indices(xyz, to_scene, voxels, orders, nearest)
 
 
 def _levels(
     indices: _Indices, edge: float, inputs: Inputs, random: np.random.Generator | None
 ) -> list[Level]:
     levels, finer, tables = [], indices.xyz, adjacency_tables(indices.voxels)
+    names = [name for name in dict.fromkeys(inputs.orders) if name != "feature"]
+    start = int(random.integers(1, 2**31)) if random else 0
     for number, (level, table) in enumerate(zip(indices.voxels.levels, tables, strict=True)):
-        orders: dict[str, Tensor] = {
-            name: index_tensor(indices.orders[name][number]) for name in inputs.cached_orders
+        orders = {
+            name: index_tensor(
+                indices.orders[name][number] if name in indices.orders else level_order(level, name, start)
+            )
+            for name in names
         }
-        if "random" in inputs.orders:
-            orders["random"] = index_tensor(level_order(level, "random", _start(random)))
         offsets = transformed(centroid_offsets(finer, level), indices.to_scene / (edge * 2**number))
         levels.append(
             Level(
@@ -186,7 +180,7 @@ def _cameras(
             )
             if not links.visible.any():
                 continue
-            image = cloud.image(camera, inputs.image_resize)
+            image = cloud.image(camera, inputs.image_resize, rough=bool(random))
             links = replace(
                 links, pixels=_rescaled(links.pixels, cloud.cameras[camera].size, image.shape[1::-1])
             )

@@ -41,7 +41,13 @@ def _groups(xyz: Array, rows: Int32) -> Iterator[Int32]:
         rows = rows[stray]
 
 
+def _extents(xyz: Array, rows: Int32) -> list[float]:
+    return [np.ptp(xyz[rows, axis]) for axis in range(3)]
+
+
 def _strays(xyz: Array, rows: Int32) -> Bool:
+    if max(_extents(xyz, rows)) <= _STRAY_METRES:  # which spares the medians
+        return np.zeros(len(rows), bool)
     distances = np.zeros(len(rows), np.float32)
     for axis in range(3):
         values = xyz[rows, axis]
@@ -53,7 +59,7 @@ def _strays(xyz: Array, rows: Int32) -> Bool:
 def _halves(xyz: Array, rows: Int32, own: Bool, widest: float, window: float) -> Iterator[tuple[Int32, Bool]]:
     if not own.any():
         return
-    extents = [np.ptp(xyz[rows, axis]) for axis in range(3)]
+    extents = _extents(xyz, rows)
     axis, span = _widest_span(xyz, rows) if max(extents) > window and len(rows) > _FEW_POINTS else (0, (0, 0))
     too_wide = span[1] - span[0] > window
     if max(extents) == 0 or (len(rows) <= BLOCK_POINTS and max(extents) <= widest and not too_wide):

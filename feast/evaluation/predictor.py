@@ -201,7 +201,8 @@ class Predictor:
         batch = collate([tile.batch for tile in tiles]).to(self.runtime.device)
         batches = [batch, batch.without_camera()] if wanted.also_blind else [batch]
         with self.runtime.autocast(), naming_memory(_EVALUATION_MEMORY):
-            return torch.stack([Prediction.of(self.model(each)).logits for each in batches])
+            logits = [Prediction.of(self.model(each)).logits for each in batches]
+        return torch.stack(logits) if wanted.also_blind else logits[0][None]
 
     def _combine(
         self, frame: Frame, passes: Iterator[tuple[Tile, Tensor]], count: int, wanted: _Wanted
@@ -214,9 +215,11 @@ class Predictor:
         )
         verdict = self._blank(frame, wanted)
         for _ in range(count):
-            sums = torch.zeros(())
+            sums = None
             for one, logits in islice(passes, repeats):  # noqa: B007
-                sums = sums + _softmax(logits[..., allowed.start : allowed.stop].float())
+                found = _softmax(logits[..., allowed.start : allowed.stop].float())
+                sums = found if sums is None else sums.add_(found)
+            assert sums is not None
             best, classes = (values.cpu().numpy() for values in sums.max(dim=2))
             if dataset.task == "parts":
                 xyz = cloud.xyz[one.rows]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from feast.data.batch import Level
+from feast.nn.swapping import rectified
 from feast.ops.sparse_conv import submanifold_conv
 
 # So that `torch.export` takes a level as an input, and loads a saved program without running a pickle
@@ -33,8 +34,7 @@ class SparseConv(nn.Module):
         self.norm = nn.BatchNorm1d(out_width)
 
     def forward(self, rows: Tensor, level: Level, residual: Tensor | None = None) -> Tensor:
-        rows = self.norm(submanifold_conv(rows, self.weight, level.neighbours))
-        return (rows if residual is None else rows.add_(residual)).relu_()
+        return rectified(self.norm, submanifold_conv(rows, self.weight, level.neighbours), residual)
 
 
 class SparseResidual(nn.Module):

@@ -4,7 +4,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from feast.ops.layers import linear, rms_norm, suits_labelling_kernels
-from feast.ops.on_numba.elementwise import batch_norm
+from feast.ops.on_numba.elementwise import batch_norm, rectify
+from feast.ops.simd.vector import LANES
 
 
 class Linear(nn.Linear):
@@ -22,16 +23,32 @@ class BatchNorm1d(nn.BatchNorm1d):
             return super().forward(input)
         if self.training and input.numel() > self.num_features:
             return super().forward(input)
-        if (
-            self.affine
-            and suits_labelling_kernels(input, self.weight)
-            and input.shape[1] == self.num_features
-        ):
-            scale = self.weight * (self.running_var + self.eps).rsqrt()
-            return batch_norm(input, self.running_mean, scale, self.bias)
+        if terms := self.kernel_terms(input):
+            return batch_norm(input, *terms)
         return functional.batch_norm(
             input, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
         )
+
+    def kernel_terms(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor] | None:
+        """The running mean, the scale and the bias, if the kernels can take these rows."""
+        if self.running_mean is None or self.running_var is None or not self.affine:
+            return None
+        if not suits_labelling_kernels(rows, self.weight) or rows.shape[1] != self.num_features:
+            return None
+        return self.running_mean, self.weight * (self.running_var + self.eps).rsqrt(), self.bias
+
+
+def rectified(norm: nn.Module, rows: Tensor, residual: Tensor | None = None) -> Tensor:
+    """relu(norm(rows) + residual). In labelling it is one pass, which overwrites `rows`.
+
+    That costs what the ReLU alone would if the norm were folded into the weights, and rounds as before.
+    """
+    if isinstance(norm, BatchNorm1d) and not norm.training and (terms := norm.kernel_terms(rows)):
+        fits = residual is None or (residual.shape, residual.dtype) == (rows.shape, rows.dtype)
+        if fits and rows.is_contiguous() and rows.shape[1] % LANES == 0:
+            return rectify(rows, *terms, residual)
+    rows = norm(rows)
+    return (rows if residual is None else rows.add_(residual)).relu_()
 
 
 class RMSNorm(nn.RMSNorm):

@@ -10,6 +10,7 @@ from feast.data.batch import Level
 from feast.nn.layers import SparseResidual
 from feast.nn.mamba import MambaBlock
 from feast.nn.recomputation import recomputable
+from feast.nn.swapping import rectified
 from feast.ops.layers import gather_rows, linear, max_rows, mean_rows
 
 
@@ -44,8 +45,8 @@ class Coarsen(nn.Module):
         self.norm = nn.BatchNorm1d(coarse)
 
     def forward(self, rows: Tensor, coarse: Level) -> Tensor:
-        children = self.norm(linear(coarse.finer_offsets, self.offsets.weight, self.features(rows))).relu_()
-        return self.pool(children, coarse.from_finer, len(coarse))
+        children = linear(coarse.finer_offsets, self.offsets.weight, self.features(rows))
+        return self.pool(rectified(self.norm, children), coarse.from_finer, len(coarse))
 
 
 class Refine(nn.Module):
@@ -59,7 +60,7 @@ class Refine(nn.Module):
 
     def forward(self, rows: Tensor, skip: Tensor, coarse: Level) -> Tensor:
         handed_down = gather_rows(self.coarse(rows), coarse.from_finer)
-        return self.norm(linear(skip, self.skip.weight, handed_down)).relu_()
+        return rectified(self.norm, linear(skip, self.skip.weight, handed_down))
 
 
 class UNet(nn.Module):

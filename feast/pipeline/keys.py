@@ -20,7 +20,8 @@ _UNKEYED = (
     r"feast\.ops\.(.*\.)?(on_\w+|simd|backend|device)",  # every back end computes the same
     r"feast\.ops\.(self_check|cases|timing|tracing)",  # they only choose among the back ends
     r"feast\.training\.(checkpoints|curves|interruption|fingerprint)",  # bookkeeping
-    r"feast\.models\.weights|feast\.vision\.source|feast\.runtime\.signals|preprocess\.(errors|files|progress)",
+    r"feast\.models\.weights|feast\.vision\.source|feast\.runtime\.(signals|memory)",
+    r"preprocess\.(errors|files|progress|imports)",
 )
 
 

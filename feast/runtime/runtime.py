@@ -13,6 +13,7 @@ from feast.config.training import OpsSettings
 from feast.ops.backend import Backend, choose_backend, set_backend, set_threads
 from feast.ops.device import choose_device
 from feast.runtime.environment import local_rank
+from feast.runtime.memory import keep_freed_memory
 from feast.runtime.ranks import Ranks, join_ranks
 from preprocess.errors import InputError
 
@@ -49,6 +50,7 @@ def start_runtime(config: Config, threads: int) -> Runtime:
     set_backend(config.ops.backend)
     set_threads(threads)
     cv2.setNumThreads(0)
+    keep_freed_memory()
     workers = config.train.loader_workers
     if workers is None:
         workers = min(threads - 1, _MOST_LOADER_WORKERS) if device.type == "cuda" else 0

@@ -13,6 +13,7 @@ from feast.config.schema import Config
 from feast.config.training import Fraction, LossSettings
 from feast.data.batch import Batch, Clouds, to_device
 from feast.models.base import Prediction, model_of
+from feast.ops.layers import gather_rows
 from feast.ops.layers.lovasz import lovasz_slopes
 from feast.training.distillation import distillation
 from preprocess.errors import InputError
@@ -139,5 +140,5 @@ def scored_points(logits: Tensor, classes: Tensor, settings: LossSettings) -> Sc
     weights = torch.tensor(settings.class_weights or [1.0] * logits.shape[1])
     labelled, *on_device = to_device([labelled, classes[labelled], present, weights], logits.device)
     # Stored class by class: every sort and sum over points then runs along contiguous memory.
-    by_class = logits.index_select(0, labelled).T.float().contiguous()
+    by_class = gather_rows(logits, labelled).T.float().contiguous()
     return ScoredPoints(by_class.T, by_class.log_softmax(dim=0).T, *on_device)

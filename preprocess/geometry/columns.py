@@ -21,17 +21,26 @@ def column_heights(xyz: Float32, edge: float) -> Float32:
     of `edge`, then of twice that, and so on. The logarithm lets a kerb count beside a wall."""
     levels = voxelize(xyz * np.array([1, 1, 0], np.float32), edge, COLUMN_LEVELS).levels
     z, finest = xyz[:, 2].copy(), np.arange(len(levels[0].cells), dtype=np.int32)
-    lowest, highest, bounds = z, z, list[Float32]()
+    spans, bounds = np.column_stack([z, z]), list[Float32]()
     for level in levels:
-        finer = lowest, highest
-        lowest, highest = (np.full(len(level.cells), bound, np.float32) for bound in (np.inf, -np.inf))
-        np.minimum.at(lowest, level.from_finer, finer[0])
-        np.maximum.at(highest, level.from_finer, finer[1])
+        spans = _merged_spans(spans, level.from_finer, len(level.cells))
         finest = level.from_finer.take(finest) if bounds else finest
-        bounds += [lowest.take(finest), highest.take(finest)]
-    gaps = np.empty((len(z), len(bounds)), np.float32)
-    _fill_gaps(z, levels[0].from_finer, np.column_stack(bounds), gaps)
+        bounds.append(spans.take(finest, axis=0))
+    gaps = np.empty((len(z), 2 * COLUMN_LEVELS), np.float32)
+    _fill_gaps(z, levels[0].from_finer, np.hstack(bounds), gaps)
     return np.log(gaps, out=gaps)
+
+
+@njit(cache=True, nogil=True)
+def _merged_spans(spans: Float32, columns: Int32, count: int) -> Float32:
+    """[count, 2]: the lowest and the highest value of the spans in each column."""
+    merged = np.empty((count, 2), np.float32)
+    merged[:, 0], merged[:, 1] = np.inf, -np.inf
+    for row, column in enumerate(columns):
+        place = uint64(column)
+        merged[place, 0] = min(merged[place, 0], spans[row, 0])
+        merged[place, 1] = max(merged[place, 1], spans[row, 1])
+    return merged
 
 
 @njit(cache=True, nogil=True)

@@ -27,17 +27,29 @@ def nearest_neighbours(points: Float32, k: int) -> Int32:
     return neighbours
 
 
+class NearestSearch:
+    """Keeps its tree, for several sets of queries."""
+
+    def __init__(self, points: Float32) -> None:
+        check_points("points", points)
+        self._size = len(points)
+        if self._size:
+            widened = np.array(points, np.float64, order="C")
+            self._tree, _ = build_tree(widened)
+            self._columns = np.ascontiguousarray(widened.take(self._tree.rows, axis=0).T)
+
+    def nearest(self, queries: Float32, k: int) -> Int32:
+        """[Q, k]: each query's nearest points, nearest first, ties to the lower index, padded with -1."""
+        check_points("queries", queries)
+        neighbours = _empty_table(len(queries), k)
+        if neighbours.size and self._size:
+            widened = np.array(queries, np.float64, order="C")
+            _query(self._tree, self._columns, widened, min(int(k), self._size), neighbours)
+        return neighbours
+
+
 def nearest_in(points: Float32, queries: Float32, k: int) -> Int32:
-    """[Q, k]: the points nearest to each query, nearest first, ties to the lower index, padded with -1."""
-    check_points("points", points)
-    check_points("queries", queries)
-    neighbours = _empty_table(len(queries), k)
-    if neighbours.size and len(points):
-        widened = np.array(points, np.float64, order="C")
-        tree, _ = build_tree(widened)
-        columns = np.ascontiguousarray(widened[tree.rows].T)
-        _query(tree, columns, np.array(queries, np.float64, order="C"), min(int(k), len(points)), neighbours)
-    return neighbours
+    return NearestSearch(points).nearest(queries, k)
 
 
 def sorted_by_distance(points: Float32, rows: Int64, others: Int32) -> Int32:

@@ -78,10 +78,10 @@ def to_capture(
     with np.errstate(over="ignore"):
         for block in blocks(len(rows)):
             xyz = cloud.xyz.take(rows[block], axis=0)
-            # A missed return lies at zero wherever the sensor is, and so it must stay.
-            points[block, :3] = (
-                xyz - offset * xyz.any(axis=1, keepdims=True) if conversion.kind == "scan" else xyz - offset
-            )
+            if offset.any():
+                # A missed return lies at zero wherever the sensor is, and so it must stay.
+                xyz = xyz - (offset * xyz.any(axis=1, keepdims=True) if conversion.kind == "scan" else offset)
+            points[block, :3] = xyz
     for column, name in enumerate(names, 3):
         values = cloud.field(name) if name in conversion.scales else None
         points[:, column] = (

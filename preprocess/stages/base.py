@@ -55,6 +55,11 @@ class Frame:
         return self._entry_of(stage.name)
 
     @property
+    def is_cached(self) -> bool:
+        """Or else it has its raw data, and computes each stage that is loaded."""
+        return self._capture is None
+
+    @property
     def borrowed(self) -> int:
         """See `Capture.borrowed`. A cached frame has none."""
         return self._capture.borrowed if self._capture else 0

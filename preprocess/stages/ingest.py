@@ -83,10 +83,11 @@ class Cloud:
         files = (self.entry.read("image_files", *one["bytes"]) for one in self.entry.facts["cameras"])
         return tuple(Photo(camera, file.tobytes()) for camera, file in zip(self.cameras, files, strict=True))
 
-    def image(self, camera: int, scale: float = 1.0) -> UInt8:
-        """RGB [height, width, 3]"""
-        image = decode_image(self.entry.read("image_files", *self.entry.facts["cameras"][camera]["bytes"]))
-        return image if scale == 1 else resized(image, scale)
+    def image(self, camera: int, scale: float = 1.0, *, rough: bool = False) -> UInt8:
+        """RGB [height, width, 3]. A `rough` one is shrunk sooner, and its pixels differ a little."""
+        facts = self.entry.facts["cameras"][camera]
+        image = decode_image(self.entry.read("image_files", *facts["bytes"]), halved=rough and scale <= 0.5)
+        return image if scale == 1 else resized(image, scale, facts["size"])
 
     def depth(self, camera: int) -> DepthMap | None:
         if not (depth := self.entry.facts["cameras"][camera]["depth"]):
