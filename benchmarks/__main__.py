@@ -18,10 +18,11 @@ BENCHMARKS = [
     "sparse_conv",
     "forward",
     "baselines",
+    "quick",
     "predict",
     "scale",
 ]
-ON_REQUEST = ["predict_large"]
+ON_REQUEST = ["predict_large", "gpu_work", "gpu_instructions"]
 _ON_TWO_CORES = ["scale"]  # it starts its own processes
 # PyTorch follows the first two.
 _THREAD_LIMITS = (

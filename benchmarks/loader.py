@@ -1,9 +1,9 @@
 """Augmented training samples, packed into batches: from the cache, and built from raw files."""
 
-from collections.abc import Callable
+from collections import deque
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import zarr
 
@@ -11,23 +11,19 @@ from benchmarks.cache import build
 from benchmarks.held_out import THINNING, copy_scans, plan_in
 from benchmarks.table import Table
 from benchmarks.timing import median_seconds
+from feast.data.cache import Cache
 from feast.data.dataset import FrameDataset
 from feast.data.loader import BatchRequest, TrainingBatches
 from feast.pipeline.plan import Plan
+from feast.runtime.memory import keep_freed_memory
 from preprocess.arrays import Array
 from preprocess.cache.reader import ShardReader
 from preprocess.stages.base import Frame
 from preprocess.stages.memory import computed_frame
 from preprocess.stages.store import FrameStore
 
-_UNMIXED = {"augment": {"lasermix": 0, "polarmix": 0}}
-_MIXED = {"augment": {"lasermix": 0.5, "polarmix": 0.5}}
-RECIPES: dict[str, dict[str, Any]] = {
-    "all inputs": _UNMIXED,
-    "all inputs, always mixed": _MIXED,
-    "points, 10 cm, Z-order, always mixed": _MIXED
-    | {"preset": "semantickitti-feast-points", "voxelize": {"size": 0.1}, "model": {"orders": ["z"]}},
-}
+PRESETS = ("semantickitti-feast", "semantickitti-feast-points", "semantickitti-feast-quick")
+_SAMPLES = 24
 
 
 class RawStore(FrameStore):
@@ -66,11 +62,14 @@ def built_store(plan: Plan) -> FrameStore:
     return plan.store
 
 
-def sample_seconds(plan: Plan, store: Callable[[Plan], FrameStore]) -> float:
-    dataset = FrameDataset(plan)
-    dataset.store = store(plan)
-    make, ids = TrainingBatches(dataset), dataset.frame_ids
-    return median_seconds(lambda: make(BatchRequest(ids, 0)), repeats=3) / len(ids)
+def sample_seconds(cache: Cache, store: FrameStore) -> float:
+    """The mean over batches of the recipe's size, since a mixed sample costs more than another."""
+    dataset, size = FrameDataset(cache), cache.config.train.batch_size
+    dataset.store = store
+    make, items = TrainingBatches(dataset), cycle(dataset.items)
+    requests = [BatchRequest(list(islice(items, size)), epoch) for epoch in range(-(-_SAMPLES // size))]
+    keep_freed_memory()  # as a loader process does
+    return median_seconds(lambda: deque(map(make, requests), maxlen=0), repeats=1) / (size * len(requests))
 
 
 def measure(root: Path) -> list[Table]:
@@ -78,12 +77,11 @@ def measure(root: Path) -> list[Table]:
     for size, thinning in {"whole": 1, f"1/{THINNING}": THINNING}.items():
         with TemporaryDirectory() as name:
             copy_scans(root, folder := Path(name), thinning)
-            for recipe, settings in RECIPES.items():
-                cached = sample_seconds(plan_in(folder, **settings), built_store)
-                # A sample uses one start, so the raw side is spared the others.
-                raw = sample_seconds(plan_in(folder, **settings, serialize={"starts": 1}), RawStore)
-                through_zarr = sample_seconds(plan_in(folder, **settings), zarr_store)
-                others = [(f"{1 / one:.1f}", f"{one / cached:.1f}x") for one in (through_zarr, raw)]
-                rows.append([recipe, size, f"{1 / cached:.0f}", *others[0], *others[1]])
-    columns = ["sample", "scan", "cache", "cache through zarr", "gain", "raw files", "gain"]
+            for preset in PRESETS:
+                plan = plan_in(folder, preset=preset)
+                stores = built_store(plan), zarr_store(plan), RawStore(plan)
+                cached, *others = (sample_seconds(plan, store) for store in stores)
+                cells = [cell for one in others for cell in (f"{1 / one:.1f}", f"{one / cached:.1f}x")]
+                rows.append([f"`{preset}`", size, f"{1 / cached:.0f}", *cells])
+    columns = ["preset", "scan", "cache", "cache through zarr", "gain", "raw files", "gain"]
     return [Table("The loader, in samples a second", columns, rows)]

@@ -101,7 +101,7 @@ def sample(plan, frame_id, random=None, view=0):
     if random is None:
         return sampler.tile(store.frame(frame_id), 0).batch
     partner = cache(lambda: store.frame("01/000000"))
-    return sampler.sample(store.frame(frame_id, view=view), partner, random)[0]
+    return sampler.sample(store.frame(frame_id, view=view), partner, random)[0].to("cpu")
 
 
 def new_model(plan):

@@ -281,3 +281,5 @@ class OpsSettings(Settings):
     """Who runs the scan and the sparse convolution: see [GPUs](gpu.md)."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the activations; weights and scan states stay float32. `auto`: bfloat16 on a GPU that has it."""
+    compile: bool = False
+    """Train through `torch.compile`, if a trial finds it right and faster: see [GPUs](gpu.md#compiling)."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any, Self
 
 import numba
@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from feast.ops.sparse_conv import NeighbourTable
+from feast.ops.neighbours import NeighbourTable, finer_table
 from preprocess.arrays import Array
 
 
@@ -23,7 +23,7 @@ class Level:
     from_finer: Tensor  # [F] this level's row for each voxel of the level below; at level 0, for each point
     finer_offsets: Tensor  # [F, 3] from that row's centroid to the finer voxel or point, in voxel edges
     cells: Tensor  # [V, 3] int32 floor(xyz / edge), in Z-order; they may be negative
-    adjacent: Tensor  # [V, 27] int32
+    adjacent: Tensor  # [V, 27] int32; on its way from the trainer's loader it may be empty: see `Batch.to`
     orders: dict[str, Tensor]  # [V] each; a cloud's rows stay within its own span
 
     def __len__(self) -> int:
@@ -57,10 +57,14 @@ class Pairing:
 
 @dataclass(frozen=True)
 class CameraView:
-    images: list[Tensor]  # uint8 RGB [height, width, 3] each
+    stacks: list[Tensor]  # uint8 RGB [images, height, width, 3] for each run of images of one size
     region_count: int
     voxels: Pairing
     range_cells: Pairing | None
+
+    @property
+    def images(self) -> list[Tensor]:
+        return [image for stack in self.stacks for image in stack]
 
 
 @dataclass(frozen=True)
@@ -138,6 +142,17 @@ class Batch(Clouds):
         """int32 [V, 4]: each finest voxel's cloud, and its x, y and z from 0, as spconv takes them."""
         clouds = enumerate(self.levels[0].cells.split(list(self.levels[0].sizes)))
         return torch.cat([functional.pad(cells - cells.amin(0), (1, 0), value=n) for n, cells in clouds])
+
+    def to(self, device: torch.device | str) -> "Batch":
+        """Missing tables of neighbours are built on the device. They would be half of a batch's bytes."""
+        moved = super().to(device)
+        levels = moved.levels[-1:]
+        for level in reversed(moved.levels[:-1]):
+            if len(level.adjacent) < len(level):
+                table = finer_table(level.cells, levels[0].from_finer, levels[0].adjacent)
+                level = replace(level, adjacent=table)
+            levels.insert(0, level)
+        return replace(moved, levels=levels)
 
     def without_camera(self) -> "Batch":
         return replace(self, camera_view=None, image_features=None)
@@ -218,9 +233,10 @@ def _pack_image_features(batches: Sequence[Batch]) -> ImageFeatures | None:
 def pack_cameras(views: Sequence[CameraView]) -> CameraView:
     """Views whose items are already rows of one batch."""
     regions = [view.region_count for view in views]
+    stacks = [stack for view in views for stack in view.stacks]
     range_pairings = [view.range_cells for view in views if view.range_cells]
     return CameraView(
-        images=[image for view in views for image in view.images],
+        stacks=[torch.cat(list(run)) for _, run in groupby(stacks, lambda stack: stack.shape[1:])],
         region_count=sum(regions),
         voxels=_pack_pairings([view.voxels for view in views], regions),
         range_cells=_pack_pairings(range_pairings, regions) if range_pairings else None,
@@ -265,7 +281,7 @@ def shifted(indices: Sequence[Tensor], counts: Sequence[int]) -> Tensor:
 
 
 def _offset(indices: Sequence[Tensor], starts: Sequence[int]) -> Tensor:
-    """In one pass, since the neighbour tables are most of a batch's bytes."""
+    """In one pass, since indices are most of a batch's bytes."""
     parts = [part.numpy() for part in indices]
     packed = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), parts[0].dtype)
     targets = np.split(packed, np.cumsum([len(part) for part in parts[:-1]], dtype=np.int64))

@@ -41,10 +41,10 @@ class FrameDataset(Dataset[Clouds]):
         if not self._augments:
             return self.sampler.whole_batch(self.store.frame(self.frame_ids[index]))
         random = np.random.default_rng(int(torch.randint(2**62, ())))
-        return self.sample(self.items[index], random)[0]
+        return self.sample(self.items[index], random)[0].to("cpu")
 
     def sample(self, item: str, random: np.random.Generator) -> tuple[Clouds, bool]:
-        """A training sample, and whether its indices had to be rebuilt."""
+        """A training sample, which `to` completes, and whether its indices had to be rebuilt."""
 
         def partner() -> Frame:
             count = len(self.frame_ids)

@@ -116,11 +116,14 @@ def _indices(scene: Scene, moved_by: Array, config: Config, random: np.random.Ge
 def _levels(
     indices: _Indices, edge: float, inputs: Inputs, random: np.random.Generator | None
 ) -> list[Level]:
-    levels, finer, tables = [], indices.xyz, adjacency_tables(indices.voxels)
+    """In training only the coarsest gets its table of neighbours, from which `Batch.to` builds the others."""
+    levels, finer, voxels = [], indices.xyz, indices.voxels
+    tables = adjacency_tables(Voxels(voxels.levels[-1:]) if random else voxels)
+    tables = [tables[0][:0]] * (len(voxels.levels) - len(tables)) + tables
     names = [name for name in dict.fromkeys(inputs.orders) if name != "feature"]
     start = int(random.integers(1, 2**31)) if random else 0
-    for number, (level, table) in enumerate(zip(indices.voxels.levels, tables, strict=True)):
-        orders = {
+    for number, (level, table) in enumerate(zip(voxels.levels, tables, strict=True)):
+        orders: dict[str, torch.Tensor] = {
             name: index_tensor(
                 indices.orders[name][number] if name in indices.orders else level_order(level, name, start)
             )
@@ -129,7 +132,7 @@ def _levels(
         offsets = transformed(centroid_offsets(finer, level), indices.to_scene / (edge * 2**number))
         levels.append(
             Level(
-                (len(table),),
+                (len(level.cells),),
                 index_tensor(level.from_finer),
                 torch.from_numpy(offsets),
                 torch.from_numpy(level.cells),
@@ -195,7 +198,7 @@ def _cameras(
             central = voxels.items[voxels.central]
             pairing = _pairing(voxels, voxels.items, np.column_stack([central, indices.nearest(central)]))
             views.append(
-                CameraView([torch.from_numpy(image)], voxels.grid[0] * voxels.grid[1], pairing, cells)
+                CameraView([torch.from_numpy(image[None])], voxels.grid[0] * voxels.grid[1], pairing, cells)
             )
     return pack_cameras(views) if views else None
 

@@ -26,6 +26,8 @@ def _recomputed(block: nn.Module, *inputs: Any) -> Any:
     forward = partial(type(block).forward, block)
     if not torch.is_grad_enabled():
         return forward(*inputs)
+    if torch.compiler.is_compiling():  # a graph updates each running statistic once
+        return checkpoint(forward, *inputs, use_reentrant=False)
     return checkpoint(
         forward, *inputs, use_reentrant=False, context_fn=lambda: (nullcontext(), _statistics_held(block))
     )

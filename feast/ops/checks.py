@@ -12,6 +12,7 @@ def check_shapes(arguments: dict[str, Tensor], axes: dict[str, str]) -> dict[str
         if name == "offsets":  # they stay on the CPU, for planning
             if tensor.dtype != torch.int64 or not tensor.is_cpu or tensor.ndim != 1 or not len(tensor):
                 raise ValueError("offsets must be an int64 CPU tensor of shape [clouds + 1]")
+            sizes["clouds"] = tensor.shape[0] - 1
             continue
         if tensor.device != device:
             raise ValueError(f"{name} is on {tensor.device}, and the first argument on {device}")

@@ -1,7 +1,8 @@
 """The operators as `torch.ops.feast.*`, and the step from an operator to a back end's code.
 
-`on_numba` and `on_triton` have two functions for an operator, which get contiguous tensors:
+`on_numba` and `on_triton` have these functions for an operator. The tensors that they get are contiguous.
 - `name(*arguments)` returns the output, and then a tensor of states if the operator keeps any;
+- `name_states(sizes)` counts those states from the axes' sizes alone, or a traced graph would break there;
 - `name_backward(d_output, [states,] *arguments)` returns the gradients of the arguments that are no indices.
   In place of a gradient it may return a function, which is called only if that gradient is needed.
 The reference and the extensions are made of other operators, and bring their own gradients.
@@ -55,20 +56,24 @@ class Operator:
             check_values(arguments, sizes)
         return sizes
 
-    def _run(self, function: str, backend: str, before: list[Tensor], tensors: Any) -> Any:
+    def _kernels(self, backend: str) -> Any:
         if backend == "numba":
             from feast.ops import on_numba as kernels
-
-            before = [tensor.float() for tensor in before]
-            tensors = [
-                t if name in _INDICES else t.float() for name, t in zip(self.axes, tensors, strict=True)
-            ]
         elif backend == "triton" and self.has_triton:
             from feast.ops import on_triton as kernels  # type: ignore[no-redef]
         else:
             raise ValueError(f"back end {backend!r} has no kernel for torch.ops.feast.{self.name}")
+        return kernels
+
+    def _run(self, function: str, backend: str, before: list[Tensor], tensors: Any) -> Any:
+        kernel = getattr(self._kernels(backend), function)
+        if backend == "numba":
+            before = [tensor.float() for tensor in before]
+            tensors = [
+                t if name in _INDICES else t.float() for name, t in zip(self.axes, tensors, strict=True)
+            ]
         with torch.autocast(tensors[0].device.type, enabled=False):
-            return getattr(kernels, function)(*(tensor.contiguous() for tensor in (*before, *tensors)))
+            return kernel(*(tensor.contiguous() for tensor in (*before, *tensors)))
 
     def _forward(self, *arguments: Any) -> Tensor | tuple[Tensor, Tensor]:
         *tensors, backend = arguments
@@ -81,8 +86,9 @@ class Operator:
     def _fake_forward(self, *arguments: Any) -> Tensor | tuple[Tensor, Tensor]:
         sizes = self._check(arguments[:-1], values=False)
         out = arguments[0].new_empty([sizes[axis] for axis in self.output.split()])
-        if self.keeps_states:  # how many depends on the back end, and on the values of the offsets
-            return out, out.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.float32)
+        if self.keeps_states:
+            count = getattr(self._kernels(arguments[-1]), f"{self.name}_states")(sizes)
+            return out, out.new_empty(count, dtype=torch.float32)
         return out
 
     def _backward(

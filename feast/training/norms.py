@@ -24,6 +24,10 @@ class NormWarmup:
         for norm, momentum in self._final_momentum.items():
             norm.momentum = max(momentum, 1 / (step + 1))
 
+    @property
+    def is_over(self) -> bool:
+        return all(norm.momentum == final for norm, final in self._final_momentum.items())
+
 
 def _is_new(norm: _Norm) -> bool:
     """Told by the statistics, since published weights may lack their count of batches."""

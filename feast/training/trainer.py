@@ -32,6 +32,7 @@ from feast.models.weights import read_weights, write_weights
 from feast.nn.recomputation import checkpoint_activations
 from feast.runtime.runtime import naming_memory, start_runtime
 from feast.training import checkpoints
+from feast.training.compiling import CompiledPass
 from feast.training.curves import Log, open_curves
 from feast.training.fine_tuning import start_from
 from feast.training.fingerprint import training_fingerprint
@@ -131,6 +132,7 @@ class Trainer:
             if not self.settings.image_lr_scale and group_of(f"{name}.") == "image_encoder"
         ]
         self._norms = NormWarmup(self.model, self.schedule.steps)
+        self._forward = CompiledPass(self.model) if self.config.ops.compile else self.model
         self.optimiser = make_optimiser(self.model, group_of, self.settings)
         shards = [[shard.keys[name] for name in self.config.needed_stages] for shard in cache.shards]
         self._recipe = key_of(self.config.recipe, cache.splits, shards)
@@ -222,9 +224,10 @@ class Trainer:
             group["lr"] = learning_rate(self.settings, step, steps) * group["lr_scale"]
         frames = self.schedule.frames_in(step)
         microbatches = self._counted(islice(batches, self.schedule.batches_in(step)))
+        forward = self._forward if self._norms.is_over else self.model  # each momentum would be a new graph
         with naming_memory(_TRAINING_MEMORY):
             taken, means = accumulate_gradients(
-                self.model, microbatches, frames, config, self.runtime, step / steps
+                forward, microbatches, frames, config, self.runtime, step / steps
             )
             if self.runtime.ranks.count > 1:
                 means = share_gradients(self.model, means, self.runtime.ranks)

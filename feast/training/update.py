@@ -11,6 +11,7 @@ from feast.data.batch import Clouds
 from feast.models.base import Prediction
 from feast.runtime.ranks import Ranks
 from feast.runtime.runtime import Runtime
+from feast.training.compiling import Pass
 from feast.training.losses import batch_objective
 
 
@@ -28,7 +29,7 @@ class Outcome:
 
 
 def accumulate_gradients(
-    model: nn.Module, batches: Iterable[Clouds], frames: int, config: Config, runtime: Runtime, done: float
+    model: Pass, batches: Iterable[Clouds], frames: int, config: Config, runtime: Runtime, done: float
 ) -> tuple[list[str], dict[str, Tensor]]:
     """Add the gradient of the mean loss of a step's `frames`. Returns their IDs and the mean terms."""
     means: dict[str, Tensor] = {}

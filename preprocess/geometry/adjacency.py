@@ -4,7 +4,7 @@ import numba
 import numpy as np
 from numba import uint64
 
-from preprocess.arrays import Int32
+from preprocess.arrays import Array, Int32
 from preprocess.geometry.voxels import Voxels, coarser_cells
 
 TAPS = 27
@@ -22,7 +22,7 @@ def adjacency_tables(voxels: Voxels) -> list[Int32]:
         parents.append(rows)
     tables = [_compare_all(cells.pop())]
     while cells:
-        tables.append(_descend(cells.pop().ravel(), parents.pop(), tables[-1].ravel()))
+        tables.append(descend(cells.pop().ravel(), parents.pop(), tables[-1].ravel()))
     return tables[::-1][: len(voxels.levels)]
 
 
@@ -35,8 +35,11 @@ def _compare_all(cells: Int32) -> Int32:
 
 
 @numba.njit(cache=True, nogil=True)
-def _descend(cells: Int32, parents: Int32, coarse_table: Int32) -> Int32:
-    """Flat arrays and unsigned indices, so that the loops over taps unroll into plain loads and stores."""
+def descend(cells: Int32, parents: Array, coarse_table: Int32) -> Int32:
+    """A level's table, from that of the next coarser one.
+
+    Flat arrays and unsigned indices, so that the loops over taps unroll into plain loads and stores.
+    """
     # Eight octants a parent. The first eight answer for parent -1.
     children = np.full(8 * (len(coarse_table) // TAPS + 1), -1, np.int32)
     octants = np.empty(len(parents), np.uint8)

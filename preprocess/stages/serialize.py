@@ -60,7 +60,7 @@ def first_voxel(level: VoxelLevel, start: int) -> int:
 def level_order(level: VoxelLevel, name: Literal[CachedOrder, "random"], start: int = 0) -> Array:
     """The level's rows in visiting order. Evaluation takes start 0."""
     if name == "nearest" or name == "next_nearest":
-        rank = 1 if name == "nearest" else 2
+        rank: Literal[1, 2] = 1 if name == "nearest" else 2
         return spatial_order(level.centroids, level.counts, first_voxel(level, start), rank=rank)
     if name == "ray" or name == "ring":
         return polar_order(level.cells, name)

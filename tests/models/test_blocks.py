@@ -40,7 +40,7 @@ def test_the_range_encoder_has_no_seam():
 @pytest.mark.parametrize("checkpointed", [False, True])
 def test_a_lone_image_that_shrinks_to_one_cell_trains(checkpointed):
     encoder = CameraEncoder("resnet18", None, 8, 16)
-    image = torch.randint(256, (9, 32, 3), dtype=torch.uint8)
+    image = torch.randint(256, (1, 9, 32, 3), dtype=torch.uint8)
     if checkpointed:
         checkpoint_activations(recomputable(encoder))
     encoder([image]).sum().backward()
@@ -52,12 +52,12 @@ def test_an_encoder_cut_to_one_map_keeps_its_early_layers_and_its_regions():
     whole, cut = (CameraEncoder("resnet18", None, 8, 16, maps).eval() for maps in (None, 1))
     deep = set(whole.backbone.state_dict()) - set(cut.backbone.state_dict())
     assert {name.split(".")[0] for name in deep} == {"layer3", "layer4"}
-    image = torch.randint(256, (37, 70, 3), dtype=torch.uint8)
+    image = torch.randint(256, (1, 37, 70, 3), dtype=torch.uint8)
     assert cut([image]).shape == whole([image]).shape == (5 * 9, 16)
 
 
 def test_a_lone_tiny_image_leaves_a_frozen_backbone_frozen():
     encoder = CameraEncoder("test_resnet", None, 8, 16)
     encoder.backbone.eval()
-    encoder([torch.zeros(9, 32, 3, dtype=torch.uint8)])
+    encoder([torch.zeros(1, 9, 32, 3, dtype=torch.uint8)])
     assert encoder.neck.training and not any(module.training for module in encoder.backbone.modules())

@@ -14,6 +14,7 @@ from feast.models.pcm.batch import point_sample
 from feast.models.pcm.encoder import MambaLayer
 from feast.models.pcm.heads import PointClassifier, Upsample
 from feast.models.pcm.network import PointCloudMamba
+from feast.models.pcm.prompts import prompt_layout
 from feast.models.pcm.settings import PcmSettings
 from feast.nn import swap_layers
 from feast.nn.ordering import ScanOrder
@@ -130,7 +131,7 @@ def test_pooling_in_one_kernel_matches_its_layers_in_double_precision(sizes, nei
 def test_a_layer_scans_each_sorted_cloud_between_its_prompts(prompt_count):
     level = batch_of([cloud(40), cloud(22)], SMALL, "parts").levels[0]
     layer, rows, prompts = MambaLayer(16, 8, "xyz", 0, 1), torch.randn(31, 16), torch.randn(prompt_count, 16)
-    actual = layer(rows, prompts, level)
+    actual = layer(rows, prompts, prompt_layout(level.sizes, prompt_count, rows.device), level)
     for order in level.orders["xyz"].split(level.sizes):
         sequence = torch.cat([prompts, rows[order], prompts])
         in_turn = ScanOrder(torch.arange(len(sequence)), torch.tensor([0, len(sequence)]), 1)

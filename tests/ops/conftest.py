@@ -9,7 +9,6 @@ import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
-from types import SimpleNamespace
 from unittest import mock
 
 import pytest
@@ -62,22 +61,8 @@ def pytest_pyfunc_call(pyfuncitem):
 
 
 @pytest.fixture(params=[80, 90], ids="sm_{}".format)
-def compiled(request, monkeypatch):
-    """A list of compiled kernels: each launch on CPU tensors adds its own, specialised as on a GPU, unrun."""
-    from triton.backends.compiler import GPUTarget
-    from triton.runtime import JITFunction, driver
+def compiled(request):
+    from benchmarks.gpu_instructions import compiling_for
 
-    stand_in = SimpleNamespace(
-        get_current_device=lambda: f"sm_{request.param}",  # the key of Triton's cache in memory
-        get_current_stream=lambda device: 0,
-        get_current_target=lambda: GPUTarget("cuda", request.param, 32),
-    )
-    kernels, run = [], JITFunction.run
-
-    def compile_only(kernel, *arguments, warmup, **options):
-        kernels.append(run(kernel, *arguments, warmup=True, **options))
-
-    monkeypatch.setattr(driver, "_active", stand_in)
-    monkeypatch.setattr(JITFunction, "run", compile_only)
-    monkeypatch.setattr("feast.ops.backend.choose_backend", lambda backend, device: backend)
-    return kernels
+    with compiling_for(request.param) as kernels:
+        yield kernels

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from feast.nn import dense, gather_rows, max_rows, mean_rows, recomputable, swap_layers
 from feast.nn.recomputation import checkpoint_activations
+from feast.nn.swapping import rectified
 from feast.ops.layers import gated, linear, row_by_row
 from feast.ops.layers.lovasz import lovasz_slopes
 from tests.ops.comparison import assert_agree, assert_ignores_thread_count
@@ -134,3 +135,18 @@ def test_many_rows_in_labelling_give_what_they_give_all_at_once():
     with torch.no_grad():
         found = row_by_row(lambda left, right: linear(left, weight, right).relu_(), rows, others)
     torch.testing.assert_close(found, (rows @ weight.T + others).relu())
+
+
+@pytest.mark.parametrize("with_residual", [False, True])
+@pytest.mark.parametrize(("count", "width"), SHAPES)
+def test_norm_residual_and_relu_in_one_pass_round_as_they_do_apart(count, width, with_residual):
+    norm = torch.nn.BatchNorm1d(width).eval()
+    for tensor in norm.weight, norm.bias, norm.running_mean, norm.running_var:
+        tensor.data.uniform_(0.1, 2)
+    rows, residual = torch.randn(count, width), torch.randn(count, width) * with_residual
+    rows[0, 0] = torch.nan
+    with torch.no_grad():
+        plain, apart = ((one(rows) + residual).relu() for one in (deepcopy(norm), swap_layers(norm)))
+        found = rectified(norm, rows, residual if with_residual else None)
+    torch.testing.assert_close(found, apart, rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(found, plain, equal_nan=True)

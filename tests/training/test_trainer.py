@@ -143,7 +143,9 @@ def test_accumulation_averages_the_gradients(folder, monkeypatch):
     running = trainer_of(plan, threads=1)
     batches, model = list(islice(running.batches(), 3)), new_model(plan)
     losses = [
-        objective(model(one), one.classes, plan.config) for drawn in batches for one in drawn.microbatches
+        objective(model(one.to("cpu")), one.classes, plan.config)
+        for drawn in batches
+        for one in drawn.microbatches
     ]
     (sum(terms["loss"] for terms in losses) / 3).backward()
     monkeypatch.setattr(running.optimiser, "zero_grad", lambda: None)

@@ -52,15 +52,16 @@ class CameraEncoder(nn.Module):
         for name in ("mean", "std"):
             self.register_buffer(name, 255 * torch.tensor(backbone.pretrained_cfg[name]))
 
-    def forward(self, images: Sequence[Tensor]) -> Tensor:
+    def forward(self, stacks: Sequence[Tensor]) -> Tensor:
         """Regions [R, width], image by image. Only equal sizes share a pass: none is padded to fit."""
         regions: dict[int, Tensor] = {}
-        for shape in dict.fromkeys(image.shape for image in images):
-            alike = [number for number, image in enumerate(images) if image.shape == shape]
-            regions.update(
-                zip(alike, self._encode(torch.stack([images[number] for number in alike])), strict=True)
-            )
-        return torch.cat([regions[number] for number in range(len(images))])
+        for first, stack in enumerate(stacks):
+            if first not in regions:
+                alike = [number for number, other in enumerate(stacks) if other.shape[1:] == stack.shape[1:]]
+                parts = [stacks[number] for number in alike]
+                found = self._encode(torch.cat(parts)).split([len(part) for part in parts])
+                regions.update(zip(alike, found, strict=True))
+        return torch.cat([regions[number].flatten(0, 1) for number in range(len(stacks))])
 
     def _encode(self, images: Tensor) -> Tensor:
         _, height, width, _ = images.shape

@@ -61,7 +61,7 @@ class FeastMamba(nn.Module):
         voxels = self.voxel_encoder(self.voxel_stem(per_voxel(inputs)), finest)
         seen = torch.zeros_like(voxels)
         if cameras := batch.camera_view:
-            regions = self.camera_encoder(cameras.images)
+            regions = self.camera_encoder(cameras.stacks)
             seen = self.enhance_voxels(voxels, regions, cameras.voxels)
         sources = [voxels + seen, per_voxel(points)]
         if batch.range_view:

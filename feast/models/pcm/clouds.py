@@ -18,13 +18,17 @@ def cloud_mean(rows: Tensor, sizes: Sequence[int]) -> Tensor:
 
 
 def _reduced(reduce: Callable[..., Tensor], rows: Tensor, sizes: Sequence[int]) -> Tensor:
-    if len(set(sizes)) == 1:
+    if _are_equal(sizes):
         return reduce(rows.unflatten(0, (len(sizes), -1)), dim=1)
     return torch.stack([reduce(part, dim=0) for part in rows.split(list(sizes))])
 
 
 def to_rows(values: Tensor, sizes: Sequence[int]) -> Tensor:
     """Repeat each cloud's row of `values` [clouds, C] for all its points."""
-    if len(set(sizes)) == 1:
+    if _are_equal(sizes):
         return values.repeat_interleave(sizes[0], dim=0)
     return torch.cat([row.expand(size, -1) for row, size in zip(values, sizes, strict=True)])
+
+
+def _are_equal(sizes: Sequence[int]) -> bool:
+    return not torch.compiler.is_compiling() and len(set(sizes)) == 1  # one graph must serve any sizes

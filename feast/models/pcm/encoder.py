@@ -11,7 +11,7 @@ from torch.nn import functional
 from feast.models.pcm.affine import LocalPooling
 from feast.models.pcm.batch import PointBatch, PointLevel
 from feast.models.pcm.clouds import to_rows
-from feast.models.pcm.prompts import prompt_layout
+from feast.models.pcm.prompts import PromptLayout, prompt_layout
 from feast.models.pcm.settings import PcmSettings, PcmWidths
 from feast.nn import BidirectionalMamba, recomputable
 
@@ -32,9 +32,8 @@ class MambaLayer(nn.Module):
             return rows
         return rows * to_rows(functional.dropout(rows.new_ones(len(sizes), 1), self.drop_path), sizes)
 
-    def forward(self, rows: Tensor, prompts: Tensor, level: PointLevel) -> Tensor:
+    def forward(self, rows: Tensor, prompts: Tensor, layout: PromptLayout, level: PointLevel) -> Tensor:
         """Scan each cloud with `prompts` [P, C] at both its ends; P may be 0."""
-        layout = prompt_layout(level.sizes, len(prompts), rows.device)
         extended, order = layout.extended(prompts, rows), layout.scan_order(level.orders[self.order])
         return self.mixer(self.norm(extended), order).index_select(0, layout.points)
 
@@ -67,6 +66,7 @@ class Stage(nn.Module):
         if residual is not None:
             residual = self.widen(residual.index_select(0, level.sampled))
         position = self.position(level.xyz) if self.position else None
+        layout = prompt_layout(level.sizes, _PROMPTS if self.prompt else 0, rows.device)
         for layer in self.layers:
             assert isinstance(layer, MambaLayer)
             if position is not None:
@@ -74,7 +74,7 @@ class Stage(nn.Module):
             rows = rows.to(level.xyz.dtype)  # the residual keeps full precision under autocast
             residual = rows if residual is None else residual + layer.dropped(rows, level.sizes)
             ends = self.prompt(prompts[layer.order]) if self.prompt else rows.new_empty(0, rows.shape[1])
-            rows = layer(residual, ends, level)
+            rows = layer(residual, ends, layout, level)
         return rows, residual
 
 

@@ -1,12 +1,12 @@
 """Where the order prompts lie among the rows that a Mamba layer scans."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from feast.data.batch import index_tensor, to_device
+from feast.models.pcm.clouds import to_rows
 from feast.nn.ordering import ScanOrder
 
 
@@ -29,14 +29,15 @@ class PromptLayout:
 
 
 def prompt_layout(sizes: tuple[int, ...], prompts: int, device: torch.device) -> PromptLayout:
-    clouds, rows = np.arange(len(sizes)), np.arange(sum(sizes))
-    cloud, bounds = np.repeat(clouds, sizes), np.cumsum([0, *sizes])
+    """Computed on the device from the sizes alone, so that nothing is uploaded or waited for."""
+    clouds, rows, own = (torch.arange(count, device=device) for count in (len(sizes), sum(sizes), prompts))
+    cloud = to_rows(clouds[:, None], sizes)[:, 0]
+    starts, stops = (torch.searchsorted(cloud, clouds, right=right)[:, None] for right in (False, True))
     points, slots = rows + (cloud + 1) * prompts, rows + (2 * cloud + 1) * prompts
-    offsets = bounds + 2 * prompts * np.arange(len(bounds))
-    copies = (bounds[:-1] + clouds * prompts)[:, None] + np.arange(prompts)
-    sources, sequence = np.empty(len(rows) + copies.size, np.int64), np.empty(offsets[-1], np.int64)
-    sources[copies], sources[points], sequence[slots] = np.arange(prompts), rows + prompts, points
-    for first in offsets[:-1], offsets[1:] - prompts:
-        sequence[first[:, None] + np.arange(prompts)] = copies
-    indices = to_device([index_tensor(one) for one in (sources, points, sequence, slots)], device)
-    return PromptLayout(indices[0], indices[1], indices[2], indices[3], index_tensor(offsets))
+    passed = clouds[:, None] * prompts
+    copies = starts + passed + own
+    sources, sequence = (rows.new_empty(len(rows) + times * copies.numel()) for times in (1, 2))
+    sources[copies], sources[points], sequence[slots] = own, rows + prompts, points
+    sequence[copies + passed], sequence[stops + 2 * passed + prompts + own] = copies, copies
+    offsets = torch.tensor(list(accumulate((size + 2 * prompts for size in sizes), initial=0)))
+    return PromptLayout(sources, points, sequence, slots, offsets)

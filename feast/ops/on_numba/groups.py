@@ -25,6 +25,10 @@ def group_max(rows: Tensor, groups: Tensor) -> list[Tensor]:
     return _run(_max, groups, [rows], [len(groups)] * 2)
 
 
+def group_max_states(sizes: dict[str, int]) -> int:
+    return sizes["n"] * sizes["C"]
+
+
 def group_max_backward(d_out: Tensor, winners: Tensor, rows: Tensor, groups: Tensor) -> list[Tensor]:
     return _run(_max_backward, groups, [winners.view_as(d_out), d_out], [len(rows)], torch.zeros)
 

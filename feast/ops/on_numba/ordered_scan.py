@@ -5,9 +5,9 @@ from torch import Tensor
 
 from feast.ops.on_numba.ordered_scan_kernels import Layers, Workspace, mix, mix_backward
 from feast.ops.on_numba.scan_kernels import Chunk
-from feast.ops.on_numba.scan_plan import Run, plan_runs, split_by_run
+from feast.ops.on_numba.scan_plan import Run, most_chunks, plan_runs, split_by_run
 from feast.ops.reference import ScanWeights
-from feast.ops.simd.buffers import as_array, pad_columns, zeros
+from feast.ops.simd.buffers import as_array, pad_columns, whole_vectors, zeros
 from feast.ops.simd.parallel import run_tasks
 from preprocess.arrays import Float32
 
@@ -18,10 +18,14 @@ def bidirectional_scan(
     """The directions run at once and reach the same rows, so each adds to a buffer of its own."""
     both, features, plan = ScanWeights(*weights), as_array(pad_columns(x)), _plan(sequence, offsets)
     layers, y = _layers(as_array(_stack(both)), both), [zeros(*features.shape), zeros(*features.shape)]
-    states = zeros(sum(len(run.chunks) for _, run in plan), *layers[0].recurrence.A.shape)
+    states = zeros(2 * most_chunks(len(sequence), len(offsets) - 1), *layers[0].recurrence.A.shape)
     tasks = zip(plan, split_by_run(states, [run for _, run in plan]), strict=True)
     run_tasks(_forward, [(features, run, layers[way], own, y[way]) for (way, run), own in tasks])
     return _summed(y, x), torch.from_numpy(states)
+
+
+def bidirectional_scan_states(sizes: dict[str, int]) -> int:
+    return 2 * most_chunks(sizes["L"], sizes["clouds"]) * sizes["S"] * whole_vectors(sizes["E"])
 
 
 def bidirectional_scan_backward(

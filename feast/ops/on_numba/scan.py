@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from feast.ops.on_numba.scan_kernels import Chunk, Recurrence, Scratch, scan_chunk, scan_chunk_backward
-from feast.ops.on_numba.scan_plan import Run, plan_runs, split_by_run
-from feast.ops.simd.buffers import as_array, pad_columns, zeros
+from feast.ops.on_numba.scan_plan import Run, most_chunks, plan_runs, split_by_run
+from feast.ops.simd.buffers import as_array, pad_columns, whole_vectors, zeros
 from feast.ops.simd.parallel import run_tasks
 from feast.ops.simd.tiles import clear, read_rows, write_rows
 from feast.ops.simd.vector import kernel, subroutine
@@ -30,6 +30,12 @@ def selective_scan(*arguments: Tensor) -> tuple[Tensor, Tensor]:
     tasks, data, states = _plan(*arguments)
     run_tasks(_forward, [(task, data) for task in tasks])
     return torch.from_numpy(data.y[:, : arguments[0].shape[1]]), torch.from_numpy(states)
+
+
+def selective_scan_states(sizes: dict[str, int]) -> int:
+    width = whole_vectors(sizes["E"])
+    grouped = -(-width // _GROUP_CHANNELS) * min(width, _GROUP_CHANNELS)
+    return most_chunks(sizes["L"], sizes["clouds"]) * sizes["S"] * grouped
 
 
 def selective_scan_backward(d_output: Tensor, saved: Tensor, *arguments: Tensor) -> list[Tensor]:
@@ -58,7 +64,7 @@ def _plan(*arguments: Tensor, saved: Tensor | None = None) -> tuple[list[_Task],
     data = Chunk(inputs[0], inputs[1], inputs[2], zeros(*inputs[0].shape))
     runs = plan_runs(np.arange(len(u)), offsets.numpy(), reverse=False)
     groups = pad_columns(torch.vstack([A.T, D, delta_bias])).split(_GROUP_CHANNELS, dim=1)
-    shape = len(groups), sum(len(run.chunks) for run in runs), A.shape[1], groups[0].shape[1]
+    shape = len(groups), most_chunks(len(u), len(offsets) - 1), A.shape[1], groups[0].shape[1]
     states = zeros(*shape) if saved is None else as_array(saved).reshape(shape)
     tasks = []
     for index, group in enumerate(groups):

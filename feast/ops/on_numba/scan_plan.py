@@ -38,6 +38,10 @@ def plan_runs(rows: Int64, offsets: Int64, *, reverse: bool) -> list[Run]:
     return sorted(runs, key=lambda run: -len(run.rows))
 
 
+def most_chunks(length: int, sequences: int) -> int:
+    return length // CHUNK_ROWS + sequences
+
+
 def split_by_run(states: Float32, runs: list[Run]) -> list[Float32]:
     """Each run's part of an array that has an entry for each chunk."""
     bounds = accumulate((len(run.chunks) for run in runs), initial=0)

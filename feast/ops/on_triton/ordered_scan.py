@@ -8,7 +8,15 @@ from triton import cdiv, next_power_of_2
 
 from feast.ops.on_triton import ordered_scan_kernels as kernels
 from feast.ops.on_triton.launch import launch
-from feast.ops.on_triton.scan import Chunks, ScanInputs, pad_axis, plan_chunks, scan_backward, scan_forward
+from feast.ops.on_triton.scan import (
+    Chunks,
+    ScanInputs,
+    pad_axis,
+    plan_chunks,
+    scan_backward,
+    scan_forward,
+    selective_scan_states,
+)
 from feast.ops.reference import ScanWeights
 
 _ROWS, _BLOCK = 16, 64
@@ -21,6 +29,10 @@ def bidirectional_scan(
     chunks = plan_chunks(offsets, x.shape[1], x.device)
     inputs, *_ = _scan_inputs(x, sequence, chunks, ScanWeights(*weights))
     return scan_forward(inputs, sequence, chunks, len(x))
+
+
+def bidirectional_scan_states(sizes: dict[str, int]) -> int:
+    return 2 * selective_scan_states(sizes)
 
 
 def bidirectional_scan_backward(

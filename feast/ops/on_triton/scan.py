@@ -1,8 +1,8 @@
 """The selective scan on Triton: chunks summarised side by side, a pass over the summaries, chunks again."""
 
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -11,12 +11,14 @@ from torch.nn import functional
 from triton import cdiv, next_power_of_2
 
 from feast.ops.on_triton import scan_kernels as kernels
-from feast.ops.on_triton.launch import launch
+from feast.ops.on_triton.launch import Tuning, launch, launch_tuned
 
 CHUNK_RANGE = (32, 128)  # tokens
 CARRY_BATCH = 32
 _CARRY_BLOCK = 128
-_TILE = 512  # states a warp: 4 channels by 4 states a thread, which keeps the sums along both axes short
+# States a warp. The first is 4 channels by 4 states a thread, which keeps the sums along both axes short.
+TILES = (512, 1024, 256)
+_SUMMED = {"Y", "dBC", "TotaldA", "TotaldD", "dBias"}
 _BUSY_WARPS = 8192  # a few times what an H100 holds at once
 
 
@@ -29,12 +31,23 @@ class Chunks:
 
 
 def plan_chunks(offsets: Tensor, width: int, device: torch.device) -> Chunks:
-    """Long chunks store fewer states, and short ones fill the GPU."""
     bounds = tuple(offsets.tolist())
     if bounds[-1] >= 2**30:
         raise ValueError(f"the triton back end takes fewer than 2^30 tokens, not {bounds[-1]}")
-    filling = 2 * bounds[-1] * cdiv(width, 32) // _BUSY_WARPS
-    return _cut(bounds, min(max(filling, CHUNK_RANGE[0]), CHUNK_RANGE[1]), device)
+    return _cut(bounds, _chunk_tokens(bounds[-1], width), device)
+
+
+def _chunk_tokens(length: int, width: int) -> int:
+    """Long chunks store fewer states, and short ones fill the GPU."""
+    filling = 2 * length * ((width + 31) // 32) // _BUSY_WARPS
+    # `min` and `max` would make a traced graph depend on which side is taken.
+    return cast(int, torch.sym_min(torch.sym_max(filling, CHUNK_RANGE[0]), CHUNK_RANGE[1]))
+
+
+def selective_scan_states(sizes: dict[str, int]) -> int:
+    """Room for each chunk's first state and sum of steps, however the clouds divide the tokens."""
+    chunks = sizes["L"] // _chunk_tokens(sizes["L"], sizes["E"]) + sizes["clouds"]
+    return chunks * sizes["E"] * (next_power_of_2(int(sizes["S"])) + 1)
 
 
 @lru_cache(maxsize=32)  # a level's layers share their offsets
@@ -67,18 +80,20 @@ class ScanInputs(NamedTuple):
 def scan_forward(inputs: ScanInputs, sequence: Tensor, chunks: Chunks, rows: int) -> tuple[Tensor, Tensor]:
     """The outputs summed into float32 [rows, E], and what backward needs."""
     directions, width, size = inputs.A.shape
-    saved = inputs.A.new_empty(directions * len(chunks.table) * width * (size + 1))
-    (states, spans), y = _states_and_spans(saved, inputs.A), saved.new_zeros(rows, width)
+    sizes = {"L": len(sequence), "E": width, "S": size, "clouds": len(chunks.clouds) - 1}
+    saved = inputs.A.new_zeros(directions * selective_scan_states(sizes))
+    (states, spans), y = _states_and_spans(saved, inputs.A, chunks), saved.new_zeros(rows, width)
     _sweep(kernels.summarise, inputs, chunks, states, spans)
     _carry(states, spans, inputs.A, chunks, against=False)
     _sweep(kernels.emit, inputs, chunks, inputs.D, sequence, states, y)
     return y, saved
 
 
-def _states_and_spans(saved: Tensor, A: Tensor) -> tuple[Tensor, Tensor]:
+def _states_and_spans(saved: Tensor, A: Tensor, chunks: Chunks) -> tuple[Tensor, Tensor]:
     """Each chunk's first state and sum of steps, as views of one flat tensor."""
     directions, width, size = A.shape
-    states, spans = saved.split(len(saved) // (size + 1) * size)
+    count = directions * len(chunks.table) * width
+    states, spans = saved[: count * size], saved[count * size : count * (size + 1)]
     return states.view(directions, -1, width, size), spans.view(directions, -1, width)
 
 
@@ -87,7 +102,7 @@ def scan_backward(
 ) -> ScanInputs:
     """The gradients; that of BC is [directions, L, 2S]."""
     u, delta, _, A, D, bias = inputs
-    states, spans = _states_and_spans(saved, A)
+    states, spans = _states_and_spans(saved, A, chunks)
     d_states, dBC = torch.empty_like(states), A.new_zeros(*u.shape[:2], 2 * A.shape[2])
     shared = sequence, dy, states, d_states, A.new_empty(u.shape), torch.empty_like(states), dBC
     _sweep(kernels.backward_along, inputs, chunks, *shared)
@@ -101,15 +116,20 @@ def scan_backward(
 def _sweep(kernel: Any, inputs: ScanInputs, chunks: Chunks, *arguments: Tensor) -> None:
     u, delta, BC, A, _, bias = inputs
     (directions, length, width), size, count = u.shape, A.shape[2], len(chunks.table)
-    block = max(_TILE // size, 1)
-    launch(
+    launch_tuned(
         kernel,
-        (count * cdiv(width, block), directions),
+        sweep_tuning(kernel, size),
+        length,
+        lambda chosen: (count * cdiv(width, chosen["BLOCK"]), directions),
         *(u, delta, BC, BC.shape[2], A, bias, chunks.table, count, length, width, *arguments),
         S=size,
-        BLOCK=block,
-        num_warps=1,
     )
+
+
+@cache
+def sweep_tuning(kernel: Any, size: int) -> Tuning:
+    choices = tuple((("BLOCK", max(tile // size, 1)), ("num_warps", 1)) for tile in TILES)
+    return Tuning(choices, ("E", "S"), tuple(name for name in kernel.arg_names if name in _SUMMED))
 
 
 def _carry(states: Tensor, spans: Tensor, A: Tensor, chunks: Chunks, against: bool) -> None:

@@ -3,6 +3,7 @@
 Nothing is added atomically, so results repeat to the bit. Kernels are specialised on widths, never on rows.
 """
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from feast.ops.neighbours import derive
-from feast.ops.on_triton.launch import launch
+from feast.ops.on_triton.launch import Tuning, launch_tuned
 from feast.ops.on_triton.sparse_conv_plan import TAPS, TILE, ConvPlan, TapPairs, Tiles
 
 # The weight gradient is summed in parts, to fill the device. The parts should stay in its L2 cache.
@@ -36,8 +37,10 @@ def _convolve(features: Tensor, weight: Tensor, tiles: Tiles, *, adjoint: bool) 
     out = features.new_empty(len(features), weight.shape[1 if adjoint else 2])
     settings = convolve_settings(features.shape[1], out.shape[1], features.dtype)
     programs = len(tiles.counts) * triton.cdiv(out.shape[1], settings["BLOCK_OUT"])
-    launch(
+    launch_tuned(
         convolve_kernel,
+        _tuning(4, 8),
+        len(out),
         (programs,),
         *(features, weight, out, tiles.rows, tiles.counts, tiles.taps, tiles.sources, len(out)),
         ADJOINT=adjoint,
@@ -53,8 +56,11 @@ def _weight_gradient(features: Tensor, d_out: Tensor, pairs: TapPairs) -> Tensor
     parts = max(1, min(_MOST_PARTS, size // _ROWS_WORTH_A_PART, affordable))
     partial = features.new_empty(parts, 27, inputs, outputs, dtype=torch.float32)
     blocks = triton.cdiv(inputs, settings["BLOCK_IN"]) * triton.cdiv(outputs, settings["BLOCK_OUT"])
-    launch(
+    is_large = settings["BLOCK_IN"] * settings["BLOCK_OUT"] > 64 * 128
+    launch_tuned(
         weight_gradient_kernel,
+        _tuning(8) if is_large else _tuning(4, 8),
+        size,
         (blocks, parts, 27),
         *(features, d_out, partial, pairs.counts, pairs.targets, pairs.sources, size),
         **settings,
@@ -65,21 +71,26 @@ def _weight_gradient(features: Tensor, d_out: Tensor, pairs: TapPairs) -> Tensor
 def convolve_settings(inputs: int, outputs: int, dtype: torch.dtype) -> dict[str, Any]:
     depth, breadth = (32, 64) if dtype == torch.float32 else (64, 128)
     blocks = {"TILE": TILE, "BLOCK_IN": _block(inputs, depth), "BLOCK_OUT": _block(outputs, breadth)}
-    return _common_settings(inputs, outputs, dtype) | blocks | {"num_warps": 4}
+    return _common_settings(inputs, outputs, dtype) | blocks
 
 
 def weight_gradient_settings(inputs: int, outputs: int, dtype: torch.dtype) -> dict[str, Any]:
     depth, breadth = (32, 64) if dtype == torch.float32 else (64, 128)
     blocks = {"PAIRS": depth, "BLOCK_IN": _block(inputs, breadth), "BLOCK_OUT": _block(outputs, breadth)}
-    warps = 8 if blocks["BLOCK_IN"] * blocks["BLOCK_OUT"] > 64 * 128 else 4
-    return _common_settings(inputs, outputs, dtype) | blocks | {"num_warps": warps}
+    return _common_settings(inputs, outputs, dtype) | blocks
 
 
 def _common_settings(inputs: int, outputs: int, dtype: torch.dtype) -> dict[str, Any]:
     # Not `allow_tf32`, which raises once the newer switch has been used.
     rounded = dtype == torch.float32 and torch.backends.cuda.matmul.fp32_precision == "tf32"
-    # Indices are fetched ahead of the rows that they name, and the two share the stages.
-    return {"INPUTS": inputs, "OUTPUTS": outputs, "PRECISION": "tf32" if rounded else "ieee", "num_stages": 5}
+    return {"INPUTS": inputs, "OUTPUTS": outputs, "PRECISION": "tf32" if rounded else "ieee"}
+
+
+@cache
+def _tuning(*warps: int) -> Tuning:
+    """Indices are fetched ahead of the rows that they name, and the two share the stages."""
+    choices = tuple((("num_warps", count), ("num_stages", stages)) for count in warps for stages in (5, 3))
+    return Tuning(choices, ("INPUTS", "OUTPUTS", "PRECISION"))
 
 
 def _block(width: int, most: int) -> int:
