@@ -239,7 +239,8 @@ def _smooth_noise(xyz: Float32, cell: float, random: np.random.Generator) -> Flo
     shape = [min(int(values.max()) + 6, _LARGEST_GRID) for values in places.T]
     noise = random.standard_normal((*shape, 3), np.float32)
     for axis in (0, 1, 2) * 2:
-        noise = (np.roll(noise, -1, axis) + noise + np.roll(noise, 1, axis)) / np.float32(3)
+        noise += np.roll(noise, -1, axis) + np.roll(noise, 1, axis)
+        noise /= 3
     return _interpolate(noise, places)
 
 

@@ -114,10 +114,10 @@ def _point(values: Array | list[float]) -> Point:
 
 def _geometric_median(sample: Sample) -> Float64:
     """Where the directions to all the points cancel, seen from above."""
-    xy, centre = sample.xyz[:, :2].astype(np.float64), np.zeros(2)
+    xy, centre = np.array(sample.xyz[:, :2].T, np.float64, order="C"), np.zeros(2)
     for _ in range(15):
-        weights = 1 / np.maximum(np.hypot(*(xy - centre).T), 1e-6)
-        centre = weights @ xy / weights.sum()
+        weights = 1 / np.maximum(np.linalg.norm(xy - centre[:, None], axis=0), 1e-6)
+        centre = xy @ weights / weights.sum()
     return centre
 
 
