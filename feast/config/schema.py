@@ -131,7 +131,7 @@ class Config(Settings):
 
     @property
     def views(self) -> int:
-        is_cached = self.inputs.voxel_levels and not self.patches.voxels
+        is_cached = self.inputs.voxel_levels and not (self.patches.voxels or self.augment.always_rebuilds)
         return self.augment.views if self.augment.enabled and is_cached else 1
 
     @property
