@@ -22,6 +22,7 @@ from feast.evaluation.predictor import Predictor
 from feast.models.lean.settings import LeanSettings
 from feast.models.point_inputs import PointInputs
 from feast.training.trainer import Trainer
+from preprocess.cache.keys import key_of
 
 _TIMED_STEPS = 12
 _ENDLESS = 10**6  # epochs, so that the steps alone end a run
@@ -75,22 +76,25 @@ def trained_scores(model: dict[str, Any], steps: int, seed: int) -> dict[str, fl
     return score(predictor, cache.splits.get("test", cache.splits["val"])).summary() | {"minutes": minutes}
 
 
-def _kept(name: str, work: Any, *arguments: Any) -> dict[str, float]:
-    if not (path := _KEPT / f"{name}.json").exists():
+def _kept(folder: Path, name: str, work: Any, *arguments: Any) -> dict[str, float]:
+    if not (path := folder / f"{name}.json").exists():
         path.write_text(json.dumps(work(*arguments)))
     return json.loads(path.read_text())
 
 
 def measure(steps: int, seeds: list[int]) -> Table:
-    if not isinstance(lean := feast.build_cache().config.model, LeanSettings):
+    cache = feast.build_cache()
+    if not isinstance(lean := cache.config.model, LeanSettings):
         raise SystemExit("config.yaml must name a preset of the lean model, such as folder-auto.")
-    _KEPT.mkdir(exist_ok=True)
+    folder = _KEPT / key_of(cache.config.model_dump(mode="json"), cache.splits)
+    folder.mkdir(parents=True, exist_ok=True)
     models, rows = networks(lean), []
-    seconds = _kept("seconds", step_seconds, models)
+    seconds = _kept(folder, "seconds", step_seconds, models)
     for name, model in models.items():
         own = max(round(steps * next(iter(seconds.values())) / seconds[name]), 1)
         runs = [
-            _kept(f"{name}, {own} steps, seed {seed}", trained_scores, model, own, seed) for seed in seeds
+            _kept(folder, f"{name}, {own} steps, seed {seed}", trained_scores, model, own, seed)
+            for seed in seeds
         ]
         minutes, overall = (statistics.mean(run[key] for run in runs) for key in ("minutes", "oa"))
         each = [100 * run["miou_present"] for run in runs]

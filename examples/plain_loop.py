@@ -28,7 +28,7 @@ def main() -> None:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     cache = feast.build_cache()  # as config.yaml says. `feast.open_cache()` only reads.
     train = DataLoader(feast.FrameDataset(cache, "train"), 2, shuffle=True, collate_fn=feast.collate)
-    network = Network(len(cache.features), len(cache.classes)).to(device)
+    network = Network(train.dataset[0].features.shape[1], len(cache.classes)).to(device)
     optimiser = torch.optim.AdamW(network.parameters(), lr=0.02)
 
     for _ in range(20):

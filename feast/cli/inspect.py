@@ -44,6 +44,7 @@ def _stage_summary(plan: Plan, name: str) -> dict[str, Any]:
     return {
         "key": plan.stage_key(name),
         "needed": name in plan.config.needed_stages,
+        "built_in_loader": name in plan.config.loader_stages,
         "complete": len(whole) == len(paths),
         "settings": configured.described(),
         "shards": len(paths),
@@ -78,7 +79,8 @@ def _cache_table(summary: dict[str, Any]) -> str:
         f"\n{'stage':<16}{'state':<12}{'shards':>8}{'frames':>8}{'MB':>10}  settings",
     ]
     for name, stage in summary["stages"].items():
-        state = "complete" if stage["complete"] else "to build" if stage["needed"] else "not needed"
+        unbuilt = "to build" if stage["needed"] else "in loader" if stage["built_in_loader"] else "not needed"
+        state = "complete" if stage["complete"] else unbuilt
         shards = f"{stage['shards_built']}/{stage['shards']}"
         settings = json.dumps(stage["settings"]).replace('"', "")[1:-1]
         lines.append(

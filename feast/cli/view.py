@@ -24,6 +24,8 @@ def view(plan: Plan, frame_id: str, out: Path, run: Path | None, voxel: int | No
     frame, stages = plan.store.frame(frame_id), plan.built_stages(frame_id)
     if unbuilt := [name for name in plan.config.needed_stages if name not in stages]:
         print(f"not shown, since they are not built yet: {', '.join(unbuilt)}")
+    if skipped := [name for name in plan.config.loader_stages if name not in stages]:
+        print(f"to see more, run `snakemake --cores all {' '.join(skipped)}`, which training does not need")
     subject = _with_run(Subject(frame, plan.dataset, stages), run, plan.run_folder)
     subject = replace(subject, voxel=choose_voxel(frame, stages, voxel))
     if suffix == ".png":

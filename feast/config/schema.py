@@ -175,6 +175,12 @@ class Config(Settings):
         return with_sources(self.all_stages, [*built_in, *images, *own])
 
     @property
+    def loader_stages(self) -> list[str]:
+        """Those that the model needs, but that the recipe would build anew for every sample."""
+        plain = self.model_copy(update={"augment": self.augment.model_copy(update={"enabled": False})})
+        return [name for name in plain.needed_stages if name not in self.needed_stages]
+
+    @property
     def own_code(self) -> list[str]:
         """Each `module:attribute` that the config names."""
         return list(references(self.model_dump(mode="json")))

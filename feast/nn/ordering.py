@@ -31,7 +31,9 @@ def feature_order(rows: Tensor) -> Tensor:
 @torch.no_grad()
 def scan_order(rows: Tensor, level: Level, orders: Sequence[str]) -> ScanOrder:
     if absent := set(orders) - {"feature", *level.orders}:
-        raise InputError(f"the batch has no order {absent.pop()!r}. Ask for it in the model's `inputs`.")
+        raise InputError(
+            f"the batch has no order {absent.pop()!r}. Ask for it in model.orders or in a model's `inputs`."
+        )
     bounds = list(accumulate(level.sizes, initial=0))
     legs = [
         start + feature_order(rows[start : start + size])

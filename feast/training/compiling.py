@@ -26,6 +26,7 @@ class CompiledPass:
     def __init__(self, network: nn.Module) -> None:
         self._network = network
         self._chosen: Pass | None = None
+        _log.info("torch.compile will be tried once the batch norms have warmed up, if the run lasts so long")
 
     def __call__(self, batch: Clouds) -> Any:
         # While these live, a level's convolutions share their plan, also in the backward pass.

@@ -45,6 +45,7 @@ def test_a_gpu_derives_the_tables_that_a_cpu_does(xyz, edge):
 def test_a_recipe_that_always_rebuilds_caches_no_orders_and_evaluates_alike(folder, tmp_path, augment):
     own = built(folder, augment=augment, cache={"root": str(tmp_path / "own")})
     assert not {"serialize", "neighbors"} & {path.name for path in (tmp_path / "own").iterdir()}
+    assert own.config.loader_stages == ["neighbors", "serialize"]
     tensors = [], []
     for plan, found in zip((own, built(folder)), tensors, strict=True):
         map_tensors(sample(plan, "08/000000"), found.append)
