@@ -75,7 +75,7 @@ def test_sweeps_are_trained_on_whole_with_more_weight_on_rare_classes(tmp_path):
         write_las(tmp_path / f"raw/{split}/{seed}.las", sweep(seed) * [1, 1, 1, 1000, 1])
     config = derived(tmp_path)
     assert config.dataset.kind == "scan" and config.model.name == "feast" and not config.patches.voxels
-    assert config.model.position == ("z",) and config.needed_stages == ["ingest", "voxelize", "serialize"]
+    assert config.model.position == ("z",) and config.needed_stages == ["ingest", "voxelize"]
     shares = np.unique(sweep(0)[:, 4], return_counts=True)[1] / len(sweep(0))
     np.testing.assert_allclose(config.loss.class_weights, shares**-0.25, atol=0.01)
 

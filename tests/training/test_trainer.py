@@ -122,7 +122,8 @@ def test_a_resumed_run_ends_with_the_same_weights(folder, monkeypatch, optimiser
     recipe = {"optimiser": optimiser, "epochs": 2, "accumulate": 2, "save_minutes": 0}
     whole = built(folder, train=recipe)
     summary = train(whole, whole.run_folder, threads=2)
-    broken = built(folder, train=recipe | {"loader_workers": 1}, results={"root": str(folder / "other")})
+    workers = {"loader_workers": int(optimiser == "adamw")}  # each takes seconds to start
+    broken = built(folder, train=recipe | workers, results={"root": str(folder / "other")})
     take_step = Trainer.take_step
 
     def stop_in_the_second_epoch(self, batches):

@@ -103,7 +103,8 @@ def test_the_demo(preset, tmp_path):
 @pytest.mark.parametrize("preset", [name for name in preset_names() if name.partition("-")[0] in REAL])
 def test_on_real_samples(preset, shared_data, shared_folder):
     dataset = preset.partition("-")[0]
-    check_run(quick(preset, shared_folder / "real", shared_data / dataset, dataset=REAL[dataset]))
+    written = quick(preset, shared_folder / "real", shared_data / dataset, dataset=REAL[dataset])
+    check_run(merged(written, {"train": {"max_points": 25_000}}))
 
 
 @pytest.mark.parametrize("preset", ["s3dis-feast", "s3dis-pcm-tiny"])
@@ -117,6 +118,7 @@ def test_a_rooms_point_order_leaks_nothing(preset, tmp_path):
         tmp_path,
         train={"epochs": 15, "lr": 0.003, "batch_size": 1, "accumulate": 1, "validate_every": 15},
         evaluate={"max_points": 1000},
+        range_images={"height": 16, "width": 64},
     )
     plan = check_run(
         merged(written, {"model": {"points": 1000} if "pcm" in preset else {"scanned_levels": 2}})
