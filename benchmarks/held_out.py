@@ -1,4 +1,4 @@
-"""Inputs from the last two labelled sequences of SemanticKITTI. The code was tuned on 00 to 02."""
+"""Inputs from the last two labelled sequences of SemanticKITTI. The code was tuned on 00 to 05."""
 
 import shutil
 from pathlib import Path
