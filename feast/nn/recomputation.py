@@ -29,13 +29,13 @@ def _recomputed(block: nn.Module, *inputs: Any) -> Any:
     if torch.compiler.is_compiling():  # a graph updates each running statistic once
         return checkpoint(forward, *inputs, use_reentrant=False)
     return checkpoint(
-        forward, *inputs, use_reentrant=False, context_fn=lambda: (nullcontext(), _statistics_held(block))
+        forward, *inputs, use_reentrant=False, context_fn=lambda: (nullcontext(), statistics_held(block))
     )
 
 
 @contextmanager
-def _statistics_held(block: nn.Module) -> Iterator[None]:
-    """A recomputed forward pass must not count towards the running statistics again."""
+def statistics_held(block: nn.Module) -> Iterator[None]:
+    """A pass that is repeated, or only a trial, must not count towards the running statistics."""
     before = [buffer.clone() for buffer in block.buffers()]
     try:
         yield

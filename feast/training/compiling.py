@@ -11,6 +11,7 @@ from torch.fx.experimental import _config as shape_settings
 
 from feast.data.batch import Batch, Clouds
 from feast.models.base import Prediction
+from feast.nn.recomputation import statistics_held
 
 Pass = Callable[[Clouds], Any]
 
@@ -51,17 +52,13 @@ def for_any_size(network: nn.Module, **options: Any) -> Pass:
 
 def better_pass(network: nn.Module, compiled: Pass, batch: Clouds) -> Pass:
     """The trial leaves the network's gradients and running statistics as they were."""
-    buffers = [buffer.clone() for buffer in network.buffers()]
-    try:
+    with statistics_held(network):
         expected, plain_seconds = _trial(network, network, batch)
         try:
             found, seconds = _trial(network, compiled, batch)
         except Exception as error:  # a compiler can raise anything
             _log.warning("torch.compile is not used: it failed (%s: %s)", type(error).__name__, error)
             return network
-    finally:
-        for buffer, value in zip(network.buffers(), buffers, strict=True):
-            buffer.data.copy_(value)
     if not all(map(_agree, expected, found)):
         _log.warning("torch.compile is not used: it changes the logits or the gradients")
         return network
