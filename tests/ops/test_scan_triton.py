@@ -17,7 +17,7 @@ def short_chunks():
 
 
 @pytest.mark.triton
-@pytest.mark.parametrize("length", [1, 257])
+@pytest.mark.parametrize("length", [1, 255, 257])
 def test_one_cloud(length):
     check_clouds("triton", CPU, torch.float32, [length], width=8)
 
